@@ -1,0 +1,27 @@
+"""Prediction sets and cascade routing with finite-sample guarantees."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConformalEscalationCalibrator",
+    "ConformalSetPredictor",
+    "ConformalWarning",
+    "InputError",
+]
+
+if TYPE_CHECKING:
+    from cpcli.api import (
+        ConformalEscalationCalibrator,
+        ConformalSetPredictor,
+        ConformalWarning,
+        InputError,
+    )
+
+
+def __getattr__(name: str) -> object:
+    """Load the API on first use, so that `cpcli --help` does not pay for numpy."""
+    if name in __all__:
+        return getattr(import_module("cpcli.api"), name)
+    raise AttributeError(f"module 'cpcli' has no attribute {name!r}")

@@ -1,0 +1,102 @@
+"""Checked rows, as the arithmetic sees them. Tables make batches; nothing here knows of files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cpcli.lazy import pl
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Keys: TypeAlias = NDArray[np.uint64]
+
+FLOAT32_ROUNDING = 2.0**-23
+"""More than the relative error of rounding a number to float32."""
+
+ROW_BITS = 40
+"""A row's place is its shard's number shifted by this much, plus its row in the shard."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    size: int
+    shard: int = 0
+    start: int = 0
+    ids: pa.Array | None = None
+    carried: dict[str, pa.Array] = field(default_factory=dict)
+    """The id and `--keep` columns, untouched."""
+    groups: pl.Series | None = None
+    units: pl.Series | None = None
+    weights: Floats | None = None
+    features: Floats | None = None
+    slices: dict[str, pl.Series] = field(default_factory=dict)
+    rounding: float | Floats = 0.0
+    """The relative error to allow for, when this input is float32 and the calibration was not."""
+
+    @property
+    def places(self) -> Ints:
+        """Numbers that tell the table's rows apart, ascending in input order."""
+        return np.arange(self.size) + ((self.shard << ROW_BITS) + self.start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassBatch(Batch):
+    probs: Floats
+    """Rows by classes, in class-name order."""
+    labels: Ints | None = None
+
+    @property
+    def truth(self) -> Ints:
+        assert self.labels is not None, "these rows were read without labels"
+        return self.labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class TierBatch(Batch):
+    p: Floats
+    """Tasks by tiers, NaN where a tier has no value."""
+    succeeded: Bools
+    failed: Bools
+    costs: Floats | None = None
+
+    @cached_property
+    def open(self) -> Bools:
+        """Where the outcome is not known."""
+        return ~(self.succeeded | self.failed)
+
+
+def in_any(marked: Bools) -> Bools:
+    """For each row, whether any of its columns is marked."""
+    return np.asarray(marked.any(axis=1))
+
+
+def group_index(groups: pl.Series, known: Sequence[str]) -> Ints:
+    """Each row's place among the known groups. One past the end stands for any other."""
+    codes = groups.cast(pl.Enum(known), strict=False).to_physical()
+    return codes.cast(pl.Int32).fill_null(len(known)).to_numpy()
+
+
+def unseen_groups(batch: Batch, known: Sequence[str]) -> list[str]:
+    """A few of the batch's groups that calibration did not have."""
+    if batch.groups is None:
+        return []
+    return batch.groups.filter(~batch.groups.is_in(known)).unique().sort().head(10).to_list()
+
+
+B_co = TypeVar("B_co", covariant=True)
+R = TypeVar("R")
+
+
+class Stream(Protocol[B_co]):
+    """Batches that can be gone through more than once, on threads or on a cluster."""
+
+    def map(self, work: Callable[[B_co], R]) -> Iterator[R]:
+        """Apply `work` to each batch, and give the results in input order."""

@@ -1,0 +1,18 @@
+"""The named alternatives that flags, files and the API share."""
+
+from typing import Literal
+
+ScoreName = Literal["lac", "aps", "raps", "saps", "margin", "topk"]
+ScoreChoice = Literal["lac", "aps", "raps", "saps", "margin", "topk", "auto"]
+Values = Literal["probabilities", "logits", "dirichlet", "evidence"]
+Precision = Literal["float32", "float64"]
+Method = Literal["failed-only", "joint", "selective", "cascade"]
+Loss = Literal["failure", "regret"]
+Pay = Literal["chosen", "visited"]
+GateName = Literal["strict", "significant", "certified"]
+RiskChoice = Literal["joint", "selective", "miss"]
+Risk = Literal["joint", "selective", "miss", "cascade", "regret"]
+
+SETS_ALPHA = 0.1
+TIERS_ALPHA = 0.05
+SELECTIVE_CONFIDENCE = 0.9

@@ -1,0 +1,1 @@
+"""The JSON files that the tool writes, as types that check themselves."""

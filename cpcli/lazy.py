@@ -1,0 +1,25 @@
+"""Libraries that take a large share of a short run to import, loaded on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["optimize", "pl", "special", "xgb"]
+
+
+class _LazyModule:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> object:
+        return getattr(import_module(self._name), attribute)
+
+
+if TYPE_CHECKING:
+    import polars as pl
+    import xgboost as xgb
+    from scipy import optimize, special
+else:
+    pl = _LazyModule("polars")
+    xgb = _LazyModule("xgboost")
+    optimize = _LazyModule("scipy.optimize")
+    special = _LazyModule("scipy.special")

@@ -1,0 +1,42 @@
+"""How users' names for columns, classes, tiers and groups are compared and ordered."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from cpcli.messages import quoted
+
+
+def clean(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """Sort key that puts `2` before `10`."""
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the closest known name, or nothing."""
+    matches = get_close_matches(name, list(known), n=1)
+    return f" Did you mean {quoted(matches[0])}?" if matches else ""
+
+
+class Names:
+    """Finds a name as it is spelled or, where that leaves one reading, in another letter case."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = dict.fromkeys(names)
+        self._folded: dict[str, str | None] = {}
+        for name in self._exact:
+            self._folded[name.casefold()] = None if name.casefold() in self._folded else name
+
+    def find(self, name: str) -> str | None:
+        name = clean(name)
+        return name if name in self._exact else self._folded.get(name.casefold())
+
+    def find_all(self, names: Iterable[str]) -> list[str]:
+        """Those of `names` that are here, as they are spelled here."""
+        return [found for name in names if (found := self.find(name)) is not None]

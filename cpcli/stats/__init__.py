@@ -1,0 +1,1 @@
+"""The rank rule, exact laws, gates and seeded draws."""

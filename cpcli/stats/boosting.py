@@ -1,0 +1,102 @@
+"""Calibrated probabilities of a yes-or-no outcome: XGBoost, then isotonic regression."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cpcli.batches import Bools, Floats
+from cpcli.formats.codec import digest
+from cpcli.formats.model import Classifier, Feature
+from cpcli.lazy import optimize, xgb
+from cpcli.stats.draws import shuffle_keys
+
+_MOST_ROUNDS = 1000
+_RAW_SHARE = 0.01
+"""The booster's own output is mixed in, so that tasks on one isotonic step do not tie."""
+
+
+def _settings(rows: int, seed: int) -> dict[str, Any]:
+    """Few rows get stumps and small steps; many get deeper trees and larger steps."""
+    size = int(np.searchsorted([2_000, 20_000, 200_000], rows))
+    return {
+        "objective": "binary:logistic",
+        "max_depth": (2, 3, 5, 6)[size],
+        "eta": (0.03, 0.05, 0.1, 0.2)[size],
+        "min_child_weight": (5, 10, 20, 20)[size] * min(1, rows / 300),
+        "colsample_bynode": (0.3, 0.5, 0.8, 0.8)[size],
+        "subsample": (0.7, 0.8, 1, 1)[size],
+        "lambda": 10,
+        "max_cat_to_onehot": (64, 4, 4, 4)[size],
+        "seed": seed % 2**31,
+        "verbosity": 0,
+    }
+
+
+def _matrix(values: Floats, features: Sequence[Feature], outcomes: Bools | None = None) -> Any:
+    kinds = ["q" if feature.categories is None else "c" for feature in features]
+    return xgb.DMatrix(values, outcomes, feature_types=kinds, enable_categorical=True)
+
+
+def _isotonic(raw: Floats, outcomes: Bools) -> tuple[Floats, Floats]:
+    """The centre of each step, to interpolate between, with ends pulled in from 0 and 1."""
+    values, index, counts = np.unique(raw, return_inverse=True, return_counts=True)
+    fit = optimize.isotonic_regression(np.bincount(index, outcomes) / counts, weights=counts)
+    starts, sizes = fit.blocks[:-1], fit.weights
+    centres = np.add.reduceat(values * counts, starts) / sizes
+    # A step of few rows is mostly noise, so each gets some rows at the booster's own estimate.
+    rates = (fit.x[starts] * sizes + 10 * centres) / (sizes + 10)
+    return centres, optimize.isotonic_regression(rates, weights=sizes).x
+
+
+def _calibrated(
+    raw: Floats, centres: Sequence[float] | Floats, rates: Sequence[float] | Floats
+) -> Floats:
+    return (1 - _RAW_SHARE) * np.interp(raw, centres, rates) + _RAW_SHARE * raw
+
+
+def fit_classifier(
+    values: Floats, outcomes: Bools, features: Sequence[Feature], seed: int
+) -> tuple[Classifier, Floats]:
+    """The classifier, and for each row a prediction from trees and steps that never saw it."""
+    rows = len(outcomes)
+    count = 5 if rows < 200_000 else 3
+    fold = np.empty(rows, np.int64)
+    fold[np.lexsort((shuffle_keys(rows, seed), outcomes))] = np.arange(rows) % count
+    settings = _settings(rows, seed)
+    settings["base_score"] = float((outcomes.sum() + 1) / (rows + 2))
+    held = [fold == number for number in range(count)]
+    training = [_matrix(values[~own], features, outcomes[~own]) for own in held]
+    testing = [_matrix(values[own], features) for own in held]
+    boosters = [xgb.Booster(settings, list(pair)) for pair in zip(training, testing, strict=True)]
+
+    best_loss, rounds, out_of_fold, raw = np.inf, 1, np.empty(rows), np.empty(rows)
+    for done in range(_MOST_ROUNDS):
+        for booster, train, test, own in zip(boosters, training, testing, held, strict=True):
+            booster.update(train, done)
+            raw[own] = booster.predict(test)
+        loss = -np.log(np.where(outcomes, raw, 1 - raw).clip(1e-7)).mean()
+        if loss < best_loss - 1e-5:
+            best_loss, rounds, out_of_fold = loss, done + 1, raw.copy()
+        elif done - rounds > 1 / settings["eta"] + 5:
+            break
+
+    honest = np.empty(rows)
+    for own in held:
+        honest[own] = _calibrated(out_of_fold[own], *_isotonic(out_of_fold[~own], outcomes[~own]))
+    final = xgb.train(settings, _matrix(values, features, outcomes), rounds)
+    text = final.save_raw("json").decode()
+    centres, rates = (np.clip(each, 0, 1).tolist() for each in _isotonic(out_of_fold, outcomes))
+    return Classifier(text, centres, rates, digest([text, centres, rates])), honest
+
+
+class Predictor:
+    def __init__(self, classifier: Classifier) -> None:
+        self._classifier = classifier
+        self._booster = xgb.Booster(model_file=bytearray(classifier.booster.encode()))
+
+    def __call__(self, values: Floats) -> Floats:
+        raw = np.asarray(self._booster.inplace_predict(values), np.float64)
+        return _calibrated(raw, self._classifier.raw, self._classifier.calibrated)

@@ -1,0 +1,122 @@
+"""Seeded draws that depend on what a row holds, never on where it stands or how it was saved.
+
+Saved thresholds depend on these functions, so their output must never change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cpcli.arrays import from_series, to_series
+from cpcli.batches import Batch, Bools, Floats, Keys
+from cpcli.formats.thresholds import Fingerprint
+from cpcli.lazy import pl
+
+Phase = Literal["calibration", "later"]
+AnyBatch = TypeVar("AnyBatch", bound=Batch)
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MASK = (1 << 64) - 1
+
+
+def mix(keys: NDArray[Any]) -> Keys:
+    """One step of SplitMix64 (Steele, Lea and Flood 2014)."""
+    mixed: Keys = keys.astype(np.uint64)
+    mixed += _GOLDEN
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def _multipliers(count: int) -> Keys:
+    return mix(np.arange(count)) | np.uint64(1)
+
+
+def value_keys(values: Floats) -> Keys:
+    """A hash of each row's numbers, as float32."""
+    rounded = np.add(values, np.float32(0), dtype=np.float32)  # adding 0 turns −0 into 0
+    rounded[np.isnan(rounded)] = np.nan  # NaN has many bit patterns
+    bits = rounded.view(np.uint32)
+    return mix(np.einsum("ij,j->i", bits, _multipliers(values.shape[1]), dtype=np.uint64))
+
+
+def text_keys(values: pa.Array) -> Keys:
+    """A hash of each value that is the same for a whole number and for its digits."""
+    if pa.types.is_integer(values.type) and not values.null_count:
+        return mix(np.from_dlpack(values))
+    texts = to_series(values).cast(pl.String).fill_null("")
+    lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
+    data = np.frombuffer(texts.str.join().item().encode(), np.uint8)
+    ends = np.cumsum(lengths)
+    within = np.arange(len(data)) - np.repeat(ends - lengths, lengths)
+    running = np.zeros(len(data) + 1, np.uint64)
+    np.cumsum(_multipliers(int(lengths.max(initial=0)))[within] * data, out=running[1:])
+    numbers = texts.cast(pl.Int64, strict=False)
+    digits = numbers.fill_null(0).to_numpy().view(np.uint64)
+    spelled = running[ends] - running[ends - lengths]
+    return mix(np.where(numbers.is_null().to_numpy(), spelled, digits))
+
+
+def with_ids(keys: Keys, ids: pa.Array | None) -> Keys:
+    return keys if ids is None else keys + text_keys(ids)
+
+
+def _salt(seed: int, purpose: int) -> Keys:
+    return mix(mix(np.array([seed & _MASK], np.uint64)) + np.uint64(purpose))
+
+
+def uniforms(keys: Keys, seed: int, phase: Phase) -> Floats:
+    """One draw from [0, 1) for each key."""
+    return (mix(keys ^ _salt(seed, phase == "later")) >> np.uint64(11)) * 2.0**-53
+
+
+def shuffle_keys(count: int, seed: int) -> Keys:
+    """Numbers whose order is a seeded random permutation, the same in every numpy version."""
+    return mix(np.arange(count, dtype=np.uint64) * _GOLDEN + _salt(seed, 2))
+
+
+def set_aside(keys: Keys, count: int, seed: int) -> Bools:
+    """Choose `count` rows at random, in a way that does not depend on their order.
+
+    Rows are put in key order and then shuffled. Choosing by the key itself would send all copies
+    of a repeated row to one side, and the rest would no longer be a fair sample.
+    """
+    chosen = np.zeros(len(keys), np.bool_)
+    shuffled = np.argsort(shuffle_keys(len(keys), seed))
+    chosen[np.argsort(keys, kind="stable")[shuffled[:count]]] = True
+    return chosen
+
+
+def checksum(keys: Keys) -> int:
+    return int(keys.sum(dtype=np.uint64))
+
+
+def fingerprint(rows: int, checksums: Iterable[int]) -> Fingerprint:
+    """The same for the same rows in any format, order or sharding."""
+    return Fingerprint(rows=rows, hash=f"{sum(checksums) & _MASK:016x}")
+
+
+def with_context(keys: Keys, batch: Batch) -> Keys:
+    """Keys that also tell apart rows which differ only in group, weight or features."""
+    if batch.groups is not None:
+        keys = mix(keys) + series_keys(batch.groups)
+    values = batch.weights if batch.features is None else batch.features
+    return keys if values is None else mix(keys) + value_keys(values.reshape(batch.size, -1))
+
+
+def checksum_if_short(
+    batch: AnyBatch, other: Fingerprint, keys: Callable[[AnyBatch], Keys]
+) -> NDArray[np.uint64]:
+    """For a tally that is compared with `other`. A longer table needs no hashing to differ."""
+    return np.array([checksum(keys(batch)) if batch.start < other.rows else 0], np.uint64)
+
+
+def series_keys(values: pl.Series) -> Keys:
+    return text_keys(from_series(values))

@@ -1,0 +1,88 @@
+"""Exact laws of the number of violations, and intervals for a rate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpcli.batches import Floats, Ints
+from cpcli.lazy import special
+
+_NEGLIGIBLE = 1e-14
+
+
+@dataclass(frozen=True)
+class Law:
+    """A distribution on whole numbers, cut to where it has any mass to speak of."""
+
+    first: int
+    mass: Floats
+
+    def at_least(self, count: int) -> float:
+        return min(1.0, float(self.mass[max(0, count - self.first) :].sum()))
+
+    def central(self, share: float = 0.95) -> tuple[int, int]:
+        low, high = np.searchsorted(np.cumsum(self.mass), [(1 - share) / 2, (1 + share) / 2])
+        return self.first + int(low), self.first + int(high)
+
+    def plus(self, other: Law) -> Law:
+        """The law of the sum of two independent counts."""
+        length = len(self.mass) + len(other.mass) - 1
+        padded = 1 << length.bit_length()
+        spectrum = np.fft.rfft(self.mass, padded) * np.fft.rfft(other.mass, padded)
+        return Law(self.first + other.first, np.fft.irfft(spectrum, padded)[:length].clip(0))
+
+
+def beta_binomial(m: int, a: float, b: float) -> Law:
+    """Violations among m rows. For the k-th smallest of n scores, a = n + 1 − k and b = k."""
+    if a <= 0 or m == 0:
+        return Law(0, np.ones(1))
+    margin = 4 * math.sqrt(m) + 10
+    first = max(0, int(m * special.betaincinv(a, b, _NEGLIGIBLE) - margin))
+    last = min(m, int(m * (1 - special.betaincinv(b, a, _NEGLIGIBLE)) + margin))
+    x = np.arange(first, last, dtype=np.float64)
+    steps = np.log((m - x) * (x + a) / ((x + 1) * (m - x - 1 + b)))
+    log_mass = np.concatenate([[0.0], np.cumsum(steps)])
+    mass = np.exp(log_mass - log_mass.max())
+    return Law(first, mass / mass.sum())
+
+
+def total(laws: Sequence[Law]) -> Law:
+    if len(laws) <= 1:
+        return laws[0] if laws else Law(0, np.ones(1))
+    half = len(laws) // 2
+    return total(laws[:half]).plus(total(laws[half:]))
+
+
+def upper_bound(count: float, n: float, risk: float) -> float:
+    """The Clopper–Pearson bound, which the true rate exceeds with probability at most `risk`."""
+    return 1.0 if count >= n else 1 - float(special.betaincinv(n - count, count + 1, risk))
+
+
+def interval(count: float, n: float) -> tuple[float, float]:
+    """The two-sided 95% Clopper–Pearson interval."""
+    return 1 - upper_bound(n - count, n, 0.025), upper_bound(count, n, 0.025)
+
+
+def design_effect(counts: Ints, sizes: Ints) -> float:
+    """How many rows are worth one independent row, from each unit's events and rows.
+
+    It is the ratio of the between-unit variance of the rate to the binomial variance, with Korn
+    and Graubard's (1998) allowance for few units. Few events say little about dependence, so the
+    ratio is pulled towards the worst case, in which a unit's rows all agree.
+    """
+    present = sizes > 0
+    order = np.lexsort((counts[present], sizes[present]))
+    events, rows = counts[present][order], sizes[present][order].astype(np.float64)
+    units, n = len(rows), float(rows.sum())
+    if units < 2 or units == n:
+        return n if units == 1 else 1.0
+    rate = events.sum() / n
+    worst = np.square(rows).sum() / n
+    between = np.square(events - rate * rows).sum() * units / (units - 1)
+    ratio = (between + worst) / (n * rate * (1 - rate) + 1)
+    few_units = (special.stdtrit(units - 1, 0.975) / special.stdtrit(n - 1, 0.975)) ** 2
+    return float(np.clip(ratio * few_units, 1.0, n))

@@ -1,0 +1,45 @@
+"""The one rank rule behind every threshold."""
+
+import math
+from bisect import bisect_left
+from fractions import Fraction
+
+import numpy as np
+
+from cpcli.batches import Floats
+from cpcli.lazy import special
+
+
+def exact(share: float) -> Fraction:
+    """The number as it was typed: 0.18 is 9/50, not the float nearest to it."""
+    return Fraction(repr(float(share)))
+
+
+def rank(n: int, alpha: float, confidence: float | None = None) -> int:
+    """Which of n scores, counted from 1 upwards, is the threshold. n + 1 stands for infinity.
+
+    With a confidence, it is the lowest rank whose violation rate is at most α for that share of
+    calibration sets (Vovk 2012).
+    """
+    if confidence is None:
+        return math.ceil((n + 1) * (1 - exact(alpha)))
+    risk = float(1 - exact(confidence))
+    return 1 + bisect_left(
+        range(1, n + 1), True, key=lambda k: bool(special.bdtr(n - k, n, alpha) <= risk)
+    )
+
+
+def rows_needed(alpha: float, confidence: float | None = None) -> int:
+    """The fewest scores that give a finite threshold."""
+    if confidence is None:
+        return math.ceil(1 / exact(alpha)) - 1
+    return math.ceil(math.log1p(-confidence) / math.log1p(-alpha))
+
+
+def order_statistic(scores: Floats, k: int) -> float:
+    """The k-th smallest score, or infinity when there are fewer."""
+    return float(np.partition(scores, k - 1)[k - 1]) if k <= len(scores) else math.inf
+
+
+def conformal_threshold(scores: Floats, alpha: float, confidence: float | None = None) -> float:
+    return order_statistic(scores, rank(len(scores), alpha, confidence))

@@ -1,0 +1,43 @@
+"""Dealing rows into parts at random."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpcli.batches import Ints, Keys
+from cpcli.stats.draws import shuffle_keys, uniforms
+
+
+def deal(strata: Ints, shares: Sequence[float], seed: int) -> Ints:
+    """A part for each item. Sizes are as near the shares as can be, overall and in each stratum."""
+    count = len(strata)
+    order = np.lexsort((shuffle_keys(count, seed), strata))
+    sizes = np.bincount(strata)
+    within = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # Each stratum is spread evenly over [0, 1) from a random start, and that line is cut.
+    start = uniforms(np.arange(len(sizes), dtype=np.uint64), seed, "later")
+    position = (within + np.repeat(start, sizes)) / np.repeat(sizes, sizes)
+    ends = np.round(np.cumsum(shares) * count)
+    parts = np.empty(count, np.int32)
+    parts[order[np.argsort(position, kind="stable")]] = np.searchsorted(
+        ends[:-1], np.arange(count), side="right"
+    )
+    return parts
+
+
+def deal_rows(
+    rows: int, units: Keys | None, strata: Keys | None, shares: Sequence[float], seed: int
+) -> Ints:
+    """A unit's rows stay together, and it counts in the rarest stratum that any of them is in."""
+    stratum: Ints = np.zeros(rows, np.int32)
+    if strata is not None:
+        _, index, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+        stratum = np.argsort(np.argsort(sizes, kind="stable"))[index]
+    if units is None:
+        return deal(stratum, shares, seed)
+    distinct, unit = np.unique(units, return_inverse=True)
+    of_unit = np.full(len(distinct), stratum.max())
+    np.minimum.at(of_unit, unit, stratum)
+    return deal(of_unit, shares, seed)[unit]
