@@ -1,0 +1,64 @@
+"""Some rows of a table, still unchecked, that know where they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from cpcli.arrays import from_series, to_series
+from cpcli.batches import Bools
+from cpcli.lazy import pl
+from cpcli.messages import InputError, quoted
+
+
+@dataclass(frozen=True)
+class Chunk:
+    data: pa.RecordBatch
+    shard: int
+    start: int
+    locate: Callable[[int], str]
+    """Names a row of the shard."""
+    is_text: bool = False
+    joined: Mapping[str, Callable[[int], str]] = field(default_factory=dict)
+    """For a column from another file, what names the origin of one of this chunk's rows."""
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def array(self, column: str) -> pa.Array:
+        array = self.data.column(column)
+        return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+    def series(self, column: str) -> pl.Series:
+        return to_series(self.array(column))
+
+    def carry(self, types: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
+        """Columns to pass through to an output, in the type that all shards share."""
+        arrays = {}
+        for column, kind in types.items():
+            array = self.array(column)
+            if self.is_text and column not in self.joined:
+                array = from_series(to_series(array).str.strip_chars())
+            arrays[column] = array if array.type == kind else array.cast(kind)
+        return arrays
+
+    def error(self, row: int, column: str | None, problem: str) -> InputError:
+        if column is None:
+            return InputError(f"{self.locate(self.start + row)}: {problem}")
+        where = self.joined[column](row) if column in self.joined else self.locate(self.start + row)
+        return InputError(f"{where}, column {quoted(column)}: {problem}")
+
+    def shown(self, row: int, column: str) -> str:
+        value = self.series(column).slice(row, 1)
+        text = str(value.to_list()[0]) if value.dtype.is_nested() else value.cast(pl.String)[0]
+        return quoted(text) if text and text.strip() else "an empty value"
+
+    def refuse(self, bad: Bools, columns: Sequence[str], problem: str) -> None:
+        """Stop at the first of the `bad` cells, given as rows or as rows by columns."""
+        if bad.any():
+            row, position = divmod(int(np.argmax(bad)), bad.size // len(bad))
+            column = columns[min(position, len(columns) - 1)]
+            raise self.error(row, column, f"{self.shown(row, column)} {problem}")

@@ -1,0 +1,311 @@
+"""How a class table is to be read: by the flags, the thresholds file, or its own header."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from cpcli import limits
+from cpcli.flags import Reading, Uncertainty, given, refuse
+from cpcli.formats.thresholds import ClassColumns
+from cpcli.messages import InputError, listed, note, quoted, warn
+from cpcli.names import Names, clean, natural
+from cpcli.tables import cells, class_columns
+from cpcli.tables.class_columns import CONFIDENCE, PREDICTED, Found, families
+from cpcli.tables.common import check_names, find_id
+from cpcli.tables.labels import (
+    LabelMatcher,
+    distinct_labels,
+    find_positions,
+    first_position,
+    whole_number,
+)
+from cpcli.tables.table import Table
+
+_LABELS = (
+    "y_true", "truth", "true_label", "true_class", "ground_truth", "actual", "target", "labels",
+    "class", "y",
+)  # fmt: skip
+_PAIRS = (
+    ("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive"),
+    ("neg", "pos"),
+)  # fmt: skip
+
+
+def name_list(text: str, flag: str) -> list[str]:
+    """Comma-separated names. One that holds a comma goes in double quotes."""
+    names = [clean(name) for name in next(csv.reader([text], skipinitialspace=True), [])]
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise InputError(f"{flag} takes different names, with commas between; got {quoted(text)}.")
+    return names
+
+
+def obvious_pair(labels: Sequence[str]) -> list[str] | None:
+    """The negative and the positive class, if the labels are such as 0 and 1."""
+    spelled = {
+        (whole_number(label) if label[-1].isdigit() else None) or label.casefold(): label
+        for label in labels
+    }
+    for pair in _PAIRS:
+        if spelled and set(spelled) <= set(pair):
+            return [name if name[-1].isdigit() else spelled.get(name, name) for name in pair]
+    return None
+
+
+def find_class_layout(
+    table: Table,
+    reading: Reading,
+    uncertainty: Uncertainty,
+    recorded: ClassColumns | None = None,
+    labelled: bool | None = True,
+) -> ClassColumns:
+    """`labelled` says whether labels are needed, or is None if they are used where present."""
+    return _Finder(table, reading, uncertainty, recorded, labelled).layout()
+
+
+class _Finder:
+    def __init__(
+        self,
+        table: Table,
+        reading: Reading,
+        uncertainty: Uncertainty,
+        recorded: ClassColumns | None,
+        labelled: bool | None,
+    ) -> None:
+        self.table, self.reading, self.recorded = table, reading, recorded
+        self.values, self.labelled = uncertainty.values, labelled
+        self.classes = name_list(reading.classes, "--classes") if reading.classes else None
+        self.id = find_id(table, reading.id, recorded.id if recorded else None)
+        self.label = None if labelled is False else self._label_column()
+        self.member = table.find(recorded.member if recorded else None)
+        if uncertainty.member:
+            self.member = table.column(uncertainty.member, "--member")
+        elif not self.member and not uncertainty.ensemble and self.id and table.find("member"):
+            warn(f"{table.name} has a column 'member'. To average by id, add --member member.")
+
+    def layout(self) -> ClassColumns:
+        layout = self._as_recorded() or self._from_header()
+        limits.check_count(len(layout.order), limits.CLASSES, "classes", "Check --probs.")
+        if self.label is None and self.labelled:
+            raise InputError(
+                f"{self.table.name} has no column of labels. Name it with --label COL, or join "
+                f"one with --labels-file FILE. Its columns are {listed(self.table.columns, 12)}."
+            )
+        layout = replace(layout, id=self.id, label=self.label, member=self.member)
+        if self.reading.positive and layout.layout != "positive":
+            layout = replace(layout, positive=self._one_of(layout.order, self.reading.positive))
+        return self._with_positions(layout)
+
+    def _label_column(self) -> str | None:
+        if self.reading.label:
+            return self.table.column(self.reading.label, "--label")
+        if found := self.table.find(self.recorded.label if self.recorded else None, "label"):
+            return found
+        likely = Names(self.table.columns).find_all(_LABELS)
+        if len(likely) > 1:
+            readings = " or ".join(f"--label {column}" for column in likely)
+            raise InputError(f"{self.table.name}: several columns may be labels. Use {readings}.")
+        if likely:
+            note(f"{self.table.name}: labels are in {quoted(likely[0])}.")
+        return likely[0] if likely else None
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return distinct_labels(self.table, self.label) if self.label else []
+
+    @cached_property
+    def first_labels(self) -> list[str]:
+        return distinct_labels(self.table, self.label, whole_table=False) if self.label else []
+
+    @property
+    def known_names(self) -> list[str]:
+        return self.classes or (self.recorded.order if self.recorded else self.labels)
+
+    def _as_recorded(self) -> ClassColumns | None:
+        recorded, table = self.recorded, self.table
+        if recorded is None or given(self.reading, "probs", "classes", "predicted"):
+            return None
+        columns = Names(table.types).find_all(recorded.probs)
+        is_single = recorded.layout in ("positive", "top")
+        if len(set(columns)) < len(recorded.probs) or (is_single and self.reading.positive):
+            return None
+        if recorded.layout == "columns":
+            left_out = Names([*columns, *recorded.ignored])
+            siblings = self._siblings(columns)
+            extra = [name for column, name in siblings.items() if not left_out.find(column)]
+            check_names(table, "classes", extra, [], [])
+        predicted = recorded.predicted and table.column(recorded.predicted, "--predicted")
+        return replace(
+            recorded, probs=columns, predicted=predicted, values=self.values or recorded.values
+        )
+
+    def _siblings(self, columns: list[str]) -> dict[str, str]:
+        """All of the table's columns that have the prefix which these share."""
+        prefixes = list(families(columns))
+        return families(self.table.columns)[prefixes[0]] if len(prefixes) == 1 else {}
+
+    def _from_header(self) -> ClassColumns:
+        table, reading = self.table, self.reading
+        free = [c for c in table.columns if c not in (self.id, self.label, self.member)]
+        if reading.probs:
+            chosen = [c for c in table.matching(reading.probs, "--probs") if c in free]
+            if not chosen:
+                raise InputError(f"--probs {quoted(reading.probs)} names only the id or the label.")
+            found = class_columns.named_columns(table, chosen, self.known_names)
+        else:
+            found = class_columns.prefixed_columns(
+                table, free, self.values
+            ) or class_columns.other_columns(table, free, self.known_names)
+        layout = ClassColumns(
+            id=None,
+            label=None,
+            layout="positive" if found.layout == "single" else found.layout,
+            probs=found.columns,
+            order=found.classes,
+            positions={},
+            values=self.values or found.values or "probabilities",
+            member=None,
+            members=[],
+            predicted=None,
+            positive=None,
+            ignored=[c for c in self._siblings(found.columns) if c not in set(found.columns)],
+        )
+        if found.layout == "single":
+            layout = self._two_classes(layout, found)
+        else:
+            refuse(given(reading, "predicted"), "when the table has a value for every class")
+            layout = self._list(layout) if found.layout == "list" else self._columns(layout)
+        if len(set(layout.order)) < len(layout.order):
+            raise InputError(f"{table.name}: two columns are for one class. Choose with --probs.")
+        if (
+            not all(column.startswith("p_") for column in found.columns)
+            or found.layout != "columns"
+        ):
+            of = f" of {quoted(layout.order[1])}" if layout.layout == "positive" else ""
+            note(f"{table.name}: reading {layout.values}{of} from {listed(found.columns, 4)}.")
+        return self._in_recorded_names(layout)
+
+    def _columns(self, layout: ClassColumns) -> ClassColumns:
+        names, numbers = layout.order, [whole_number(name) for name in layout.order]
+        if self.classes is None:
+            if self.recorded or set(self.first_labels) <= set(names):
+                return layout
+            own = Names(names)  # a header in capitals takes the labels' spelling
+            spelling = {own.find(label): label for label in self.labels if label not in names}
+            same = set(self.labels)
+            return replace(layout, order=[n if n in same else spelling.get(n, n) for n in names])
+        self._check_count(len(names))
+        if len(named := Names(names).find_all(self.classes)) == len(names):
+            column_of = dict(zip(names, layout.probs, strict=True))
+            return replace(layout, probs=[column_of[name] for name in named], order=self.classes)
+        if not all(numbers):
+            raise InputError(
+                f"--classes names {listed(self.classes)}, but the columns of {self.table.name} "
+                f"are for {listed(names)}."
+            )
+        ordered = sorted(zip(map(int, filter(None, numbers)), layout.probs, strict=True))
+        positions = {str(n): name for (n, _), name in zip(ordered, self.classes, strict=True)}
+        return replace(
+            layout,
+            probs=[column for _, column in ordered],
+            order=self.classes,
+            positions={} if any(map(whole_number, self.classes)) else positions,
+        )
+
+    def _check_count(self, count: int) -> None:
+        if self.classes and len(self.classes) != count:
+            raise InputError(
+                f"--classes names {len(self.classes)} classes, but {self.table.name} has "
+                f"values for {count}."
+            )
+
+    def _list(self, layout: ClassColumns) -> ClassColumns:
+        column = layout.probs[0]
+        chunk = self.table.first_chunk([column])
+        count = cells.number_lists(chunk, column).list.len()[0] or 0
+        if count < 2:
+            raise chunk.error(0, column, f"{chunk.shown(0, column)} is not a list of classes.")
+        self._check_count(count)
+        known = self.known_names
+        if self.classes or (self.recorded and self.recorded.layout == "list"):
+            return replace(layout, order=known)
+        if not all(map(whole_number, known)):
+            raise InputError(
+                f"{self.table.name}: {quoted(column)} holds lists, which do not say which of "
+                f"{listed(known, 4)} each item is for. Give their order with --classes A,B,…"
+            )
+        if self.recorded:
+            return replace(layout, order=sorted(known, key=natural))
+        first = first_position(known, count)
+        if first is None and known:
+            raise InputError(
+                f"{self.table.name}: the labels ({listed(known, 4)}) may count the items of "
+                f"{quoted(column)} from 0 or from 1. Say which with --classes 0,1,… or 1,2,…"
+            )
+        return replace(layout, order=[str(number + (first or 0)) for number in range(count)])
+
+    def _two_classes(self, layout: ClassColumns, found: Found) -> ClassColumns:
+        table, reading, column = self.table, self.reading, layout.probs[0]
+        known = self.known_names
+        pair = obvious_pair(known) or known
+        predicted = table.find(*PREDICTED)
+        if len(pair) > 2:
+            raise InputError(
+                f"{table.name} has one score, {quoted(column)}, but the classes {listed(pair)}. "
+                "The top class alone cannot give sets: save a probability for every class."
+            )
+        if len(pair) < 2:
+            raise InputError(
+                f"{table.name} has one score, {quoted(column)}, but its labels do not show two "
+                "classes. Name the labels with --label COL, or the classes with --classes A,B."
+            )
+        if reading.predicted:
+            refuse(given(reading, "positive"), "with --predicted, the other reading of a score")
+            predicted = table.column(reading.predicted, "--predicted")
+            return replace(layout, layout="top", order=pair, predicted=predicted)
+        named = Names(pair).find_all(found.classes)
+        positive = reading.positive or (named[0] if named else None)
+        if not positive and (predicted or column.casefold() in CONFIDENCE):
+            raise InputError(
+                f"{table.name}: {quoted(column)} may be the probability of the positive class, or "
+                f"the confidence in the predicted class. Use --positive {pair[1]} for the first, "
+                f"or --predicted {predicted or 'COL'} for the second."
+            )
+        is_plain = not found.classes or found.classes[0].casefold() in {p for _, p in _PAIRS}
+        if not positive and not (obvious_pair(pair) and is_plain):
+            raise InputError(
+                f"{table.name}: {quoted(column)} may be the probability of either class. "
+                f"Use --positive {pair[0]} or --positive {pair[1]}."
+            )
+        positive = self._one_of(pair, positive or pair[1])
+        return replace(layout, order=sorted(pair, key=positive.__eq__), positive=positive)
+
+    def _one_of(self, classes: list[str], name: str) -> str:
+        if found := LabelMatcher(classes, {}).match(name):
+            return found
+        raise InputError(f"--positive {quoted(name)} is not one of the classes {listed(classes)}.")
+
+    def _in_recorded_names(self, layout: ClassColumns) -> ClassColumns:
+        if self.recorded is None:
+            return layout
+        matcher = LabelMatcher(self.recorded.order, self.recorded.positions)
+        order = [matcher.match(name) or name for name in layout.order]
+        missing = sorted(set(self.recorded.order) - set(order), key=natural)
+        check_names(self.table, "classes", order, self.recorded.order, missing)
+        return replace(
+            layout,
+            order=order,
+            positions=layout.positions or ({} if self.classes else self.recorded.positions),
+            positive=matcher.match(layout.positive) or self.recorded.positive,
+        )
+
+    def _with_positions(self, layout: ClassColumns) -> ClassColumns:
+        matcher = LabelMatcher(layout.order, layout.positions)
+        if self.label is None or layout.positions or any(map(matcher.match, self.first_labels)):
+            return layout
+        is_given = self.classes is not None or layout.layout == "positive"
+        positions = find_positions(self.table, self.label, self.labels, layout.order, is_given)
+        return replace(layout, positions=positions)

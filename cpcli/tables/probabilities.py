@@ -1,0 +1,82 @@
+"""Checking a model's values, and turning them into probabilities."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpcli.batches import Floats
+from cpcli.choices import Values
+from cpcli.tables.chunk import Chunk
+
+_SUM_TOLERANCE = 0.011
+_MOST_ROUNDING = 0.1
+_LARGEST = 1e30
+
+
+def check_range(chunk: Chunk, columns: Sequence[str], values: Floats, kind: Values) -> None:
+    """Blanks fail too: a NaN passes neither comparison."""
+    low = -_LARGEST if kind == "logits" else 0
+    high = 1 + 1e-6 if kind == "probabilities" else _LARGEST
+    if values.min() >= low and values.max() <= high:
+        return
+    chunk.refuse(
+        ~np.isfinite(values), columns, "is not a finite number. Fill it or remove the row."
+    )
+    outside = (values < low) | (values > high)
+    problem = f"is out of range for --values {kind}."
+    if kind == "probabilities":
+        problem = "is not a probability between 0 and 1." + _likely_kind(values)
+    chunk.refuse(outside, columns, problem)
+
+
+def _likely_kind(values: Floats) -> str:
+    totals = values.sum(axis=1)
+    one_score = values.shape[1] == 1
+    if values.min() < 0:
+        return " If these are logits or log-probabilities, add --values logits."
+    if values.max() <= 100 and (one_score or np.median(abs(totals - 100)) < 2):
+        return " If these are percentages, divide them by 100."
+    return " If these are not probabilities, say what they are: --values logits|dirichlet|evidence."
+
+
+def check_sums(chunk: Chunk, probs: Floats) -> None:
+    totals = probs.sum(axis=1)
+    if totals.min() >= 1 - _SUM_TOLERANCE and totals.max() <= 1 + _SUM_TOLERANCE:
+        return
+    # Values saved with few decimals may each be off by half of the last one.
+    allowed = np.full(len(probs), _SUM_TOLERANCE)
+    for scale in (1e5, 1e4, 1e3, 1e2):
+        scaled = probs.astype(np.float64) * scale
+        rounded = (abs(scaled - scaled.round()) < scale * 1e-7).all(axis=1)
+        allowed[rounded] = _SUM_TOLERANCE + min(_MOST_ROUNDING, probs.shape[1] / scale / 2)
+    bad = abs(totals - 1) > allowed
+    if bad.any():
+        row = int(bad.argmax())
+        cause = (
+            "Are they independent sigmoid outputs (multi-label), two models' columns, or is one "
+            "column not a class? Choose the columns with --probs, or normalise each row."
+            if totals[row] > 1
+            else "Is a class's column missing, or were only the top classes saved?"
+        )
+        raise chunk.error(row, None, f"the probabilities sum to {totals[row]:.4g}, not 1. {cause}")
+
+
+def to_probabilities(chunk: Chunk, values: Floats, kind: Values) -> Floats:
+    """Softmax for logits, and the Dirichlet mean for parameters or evidence."""
+    if kind == "probabilities":
+        return values
+    # In C order a row is summed in the same way whatever batch it is in, to the last bit.
+    mass = np.array(values, np.float64, order="C")
+    if kind == "logits":
+        mass -= mass.max(axis=1, keepdims=True)
+        np.exp(mass, out=mass)
+    elif kind == "evidence":
+        mass += 1
+    totals = mass.sum(axis=1, keepdims=True)
+    if not totals.all():
+        problem = "all Dirichlet parameters are 0. If they are evidence, use --values evidence."
+        raise chunk.error(int(totals.argmin()), None, problem)
+    mass /= totals
+    return mass

@@ -1,0 +1,113 @@
+"""One file of a table, whatever its format."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from cpcli.messages import InputError, listed
+from cpcli.names import clean
+
+_BATCH_ROWS = 1 << 16
+_BATCH_CELLS = 1 << 22
+
+
+def batch_rows(columns: int) -> int:
+    return max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(1, columns)))
+
+
+class Piece(NamedTuple):
+    """Consecutive rows. Loading them may be left to another thread."""
+
+    start: int
+    load: Callable[[], Iterable[pa.RecordBatch]]
+
+
+def in_sequence(batches: Iterable[pa.RecordBatch], start: int = 0) -> Iterator[Piece]:
+    """Pieces of a format that can only be read from front to back."""
+    for batch in batches:
+        step = batch_rows(batch.num_columns)
+        for offset in range(0, len(batch), step):
+            yield Piece(start + offset, [batch.slice(offset, step)].copy)
+        start += len(batch)
+
+
+class Shard(ABC):
+    """`types` has the column names as messages and flags spell them, in the file's order."""
+
+    def __init__(self, name: str, fields: Iterable[tuple[str, pa.DataType]]) -> None:
+        self.name = name
+        self.rows: int | None = None
+        self.unnamed: set[str] = set()
+        """Columns without a name of the user's, such as a pandas index."""
+        pairs = []
+        for number, (raw, kind) in enumerate(fields, 1):
+            column = clean(raw) or f"column_{number}"
+            if not clean(raw) or raw.startswith(("__index_level_", "Unnamed: ")):
+                self.unnamed.add(column)
+            pairs.append((column, kind))
+        self.types: dict[str, pa.DataType] = dict(pairs)
+        if len(self.types) < len(pairs):
+            twice = [name for name, n in Counter(name for name, _ in pairs).items() if n > 1]
+            raise InputError(
+                f"{name}: the header has duplicate columns: {listed(twice)}. Rename or remove one."
+            )
+
+    @abstractmethod
+    def pieces(self, columns: Sequence[int]) -> Iterator[Piece]:
+        """All rows of the columns at these positions."""
+
+    def locate(self, row: int) -> str:
+        return f"{self.name}, row {row + 1}"
+
+    def explain(self, error: Exception) -> str:
+        return damaged(self.name, error)
+
+
+def damaged(name: str, error: Exception) -> str:
+    return f"{name} is truncated or damaged ({str(error).strip()}). Write or copy it again."
+
+
+@contextmanager
+def reading(explain: Callable[[Exception], str]) -> Iterator[None]:
+    """Turn a library's complaint about the bytes into an input error."""
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # the machine's fault, not the file's
+            raise
+        raise InputError(explain(error)) from None
+
+
+class MemoryShard(Shard):
+    def __init__(self, name: str, table: pa.Table) -> None:
+        super().__init__(name, zip(table.column_names, table.schema.types, strict=True))
+        self.rows = len(table)
+        self._table = table
+
+    def pieces(self, columns: Sequence[int]) -> Iterator[Piece]:
+        return in_sequence(self._table.select(columns).to_batches())
+
+
+class ArrowShard(Shard):
+    """An Arrow IPC file or stream."""
+
+    def __init__(self, name: str, path: str, is_stream: bool) -> None:
+        self._path, self._is_stream = path, is_stream
+        with pa.OSFile(path) as file:
+            schema = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file).schema
+        super().__init__(name, zip(schema.names, schema.types, strict=True))
+
+    def pieces(self, columns: Sequence[int]) -> Iterator[Piece]:
+        with pa.OSFile(self._path) as file:
+            if self._is_stream:
+                batches = pa.ipc.open_stream(file)
+            else:
+                reader = pa.ipc.open_file(file)
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            yield from in_sequence(batch.select(columns) for batch in batches)

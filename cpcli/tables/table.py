@@ -1,0 +1,190 @@
+"""Shards with the same columns, read as one table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
+
+import pyarrow as pa
+
+from cpcli.arrays import is_number
+from cpcli.messages import InputError, listed, quoted
+from cpcli.names import Names, clean, nearest
+from cpcli.tables.chunk import Chunk
+from cpcli.tables.delimited import DelimitedShard
+from cpcli.tables.shard import Piece, Shard, reading
+
+Loader = Callable[[], Iterator[Chunk]]
+
+
+class Join(Protocol):
+    """Columns that another file adds to each row."""
+
+    id: str
+    types: dict[str, pa.DataType]
+
+    def attach(self, chunk: Chunk) -> Chunk: ...
+
+
+@dataclass(frozen=True)
+class Part:
+    """A shard, with the columns that its folders' names give it."""
+
+    shard: Shard
+    constants: dict[str, str | None] = field(default_factory=dict)
+    path: str | None = None
+    local: bool = True
+    """Whether only this process can read it."""
+
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        extra = {name: pa.string() for name in self.constants if name not in self.shard.types}
+        return self.shard.types | extra
+
+    def loaders(self, number: int, columns: Sequence[str]) -> Iterator[Loader]:
+        own = Names(self.types)
+        spelled = {column: own.find(column) or column for column in columns}
+        positions = {name: position for position, name in enumerate(self.shard.types)}
+        stored = [column for column in columns if spelled[column] in positions]
+        constants = {c: self.constants[spelled[c]] for c in columns if spelled[c] not in positions}
+
+        def chunks(piece: Piece) -> Iterator[Chunk]:
+            start = piece.start
+            with reading(self.shard.explain):
+                for batch in piece.load():
+                    data = batch.rename_columns(stored) if stored else batch.select([])
+                    for column, value in constants.items():
+                        repeated = pa.repeat(pa.scalar(value, pa.string()), len(batch))
+                        data = data.append_column(column, repeated)
+                    is_text = isinstance(self.shard, DelimitedShard)
+                    if len(batch):
+                        yield Chunk(data, number, start, self.shard.locate, is_text)
+                    start += len(batch)
+
+        with reading(self.shard.explain):
+            for piece in self.shard.pieces([positions[spelled[c]] for c in stored] or [0]):
+                yield lambda piece=piece: chunks(piece)  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class Table:
+    parts: Sequence[Part]
+    join: Join | None = None
+
+    @cached_property
+    def name(self) -> str:
+        first, more = self.parts[0].shard.name, len(self.parts) - 1
+        return f"{first} (and {more:,} more)" if more else first
+
+    @cached_property
+    def types(self) -> dict[str, pa.DataType]:
+        """The columns, each with a type that holds every shard's values."""
+        types = {name: _plain(kind) for name, kind in self.parts[0].types.items()}
+        names, unnamed = Names(types), self.parts[0].shard.unnamed
+        for part in self.parts[1:]:
+            theirs = {names.find(name) or name: kind for name, kind in part.types.items()}
+            lacking = [name for name in types if name not in theirs and name not in unnamed]
+            extra = [n for n in theirs if n not in types and n not in part.shard.unnamed]
+            if lacking or extra:
+                differences = [f"lacks {listed(lacking)}"] * bool(lacking)
+                differences += [f"also has {listed(extra)}"] * bool(extra)
+                raise InputError(
+                    f"Shards of one table must have the same columns, but beside "
+                    f"{self.parts[0].shard.name}, {part.shard.name} {' and '.join(differences)}."
+                )
+            types = {
+                n: _common(kind, _plain(theirs[n])) for n, kind in types.items() if n in theirs
+            }
+        return types | (self.join.types if self.join else {})
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Those that have a name of their own."""
+        return [name for name in self.types if name not in self.parts[0].shard.unnamed]
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.types)
+
+    @property
+    def rows(self) -> int | None:
+        counts = [part.shard.rows for part in self.parts]
+        return None if None in counts else sum(filter(None, counts))
+
+    @property
+    def paths(self) -> list[str]:
+        return [part.path for part in self.parts if part.path]
+
+    def find(self, *candidates: str | None) -> str | None:
+        """The first of these columns that the table has."""
+        return next(iter(self._names.find_all(filter(None, candidates))), None)
+
+    def column(self, name: str, flag: str) -> str:
+        if found := self.find(name):
+            return found
+        raise InputError(
+            f"{self.name} has no column {quoted(name)} for {flag}.{nearest(name, self.types)} "
+            f"Its columns are {listed(self.columns, 20)}."
+        )
+
+    def matching(self, patterns: str, flag: str) -> list[str]:
+        """The columns that a comma-separated list of names and globs stands for."""
+        found = []
+        for pattern in [patterns] if self.find(patterns) else patterns.split(","):
+            expression = re.escape(clean(pattern)).replace(r"\*", ".*").replace(r"\?", ".")
+            matches = [c for c in self.columns if re.fullmatch(expression, c, re.I | re.S)]
+            is_glob = matches and not self.find(pattern)
+            found += matches if is_glob else [self.column(pattern, flag)]
+        return list(dict.fromkeys(found))
+
+    def has_float32(self, columns: Iterable[str]) -> bool:
+        narrow = (pa.float32(), pa.float16())
+        wanted = {column.casefold() for column in columns}
+        return any(
+            getattr(kind, "value_type", kind) in narrow
+            for part in self.parts
+            for name, kind in part.shard.types.items()
+            if name.casefold() in wanted
+        )
+
+    def loaders(self, columns: Sequence[str]) -> Iterator[Loader]:
+        """Calls that load the rows in order. Several may run at once."""
+        join = self.join if self.join and set(columns) & set(self.join.types) else None
+        own = [c for c in (*columns, join.id) if c not in join.types] if join else columns
+        for number, part in enumerate(self.parts):
+            for load in part.loaders(number, list(dict.fromkeys(own))):
+                yield (lambda load=load: map(join.attach, load())) if join else load  # type: ignore[misc]
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
+        for load in self.loaders(columns):
+            yield from load()
+
+    def first_chunk(self, columns: Sequence[str]) -> Chunk:
+        for chunk in self.chunks(columns):
+            return chunk
+        raise self.empty()
+
+    def empty(self) -> InputError:
+        return InputError(f"{self.name} is an empty table: it has a header but no rows.")
+
+    def joined(self, join: Join) -> Table:
+        return replace(self, join=join)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _common(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    if first == second or pa.types.is_null(second):
+        return first
+    if pa.types.is_null(first):
+        return second
+    if pa.types.is_integer(first) and pa.types.is_integer(second):
+        return pa.int64()
+    if pa.types.is_nested(first) or pa.types.is_nested(second):
+        return first if pa.types.is_nested(first) else second
+    return pa.float64() if is_number(first) and is_number(second) else pa.string()
