@@ -1,0 +1,1 @@
+"""Cascades: thresholds, routing, search, the success model and metrics."""

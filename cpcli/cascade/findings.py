@@ -1,0 +1,89 @@
+"""What in an evaluation of a cascade needs attention, in words."""
+
+from collections.abc import Sequence
+
+from cpcli.formats.report import Finding, TierReport
+from cpcli.formats.thresholds import TierThresholds
+from cpcli.messages import counted, percent, quoted
+from cpcli.stats import findings as common
+from cpcli.stats.evidence import Evidence
+from cpcli.stats.gates import significant
+
+_NAMED = 3
+
+
+def findings(
+    report: TierReport,
+    thresholds: TierThresholds,
+    gated: Sequence[Evidence],
+    is_calibration: bool,
+    unseen: int,
+) -> list[Finding]:
+    limit = percent(report.alpha)
+    found = [common.SAME_AS_CALIBRATION] if is_calibration else []
+    found += _what_the_table_shows(report, sum(item.unknown for item in gated))
+    is_promised = report.risk != "selective" or report.method == "selective"
+    for item, over in zip(gated, significant(gated, report.alpha), strict=True):
+        if over and is_promised and report.risk != "miss" and not item.unknown:
+            above = f"The {item.name} rate is {item.rate:.1%}, above {limit}"
+            found.append(common.beyond_noise(above, report.unit is not None))
+    selective = [
+        (
+            tier.name,
+            tier.reached.selective_rate if tier.selective_rate is None else tier.selective_rate,
+        )
+        for tier in report.tiers
+        if tier.promised and report.method != "selective"
+    ]
+    if high := [
+        f"{rate:.1%} at {name}" for name, rate in selective if rate and rate > report.alpha
+    ]:
+        problem = (
+            f"The selective rate is above {limit}: of the tasks kept, {' and '.join(high)} fail."
+        )
+        found.append(Finding(problem, "That rate was not promised; --method selective bounds it."))
+    whole = report.cascade.violation_rate
+    if (
+        report.method in ("failed-only", "joint")
+        and thresholds.promised > 1
+        and whole
+        and whole > report.alpha
+    ):
+        problem = f"Per-tier bounds add up: {whole:.1%} of all tasks are kept early and fail."
+        found.append(Finding(problem, "--method cascade puts one bound on all tiers together."))
+    if over_groups := [group for group in report.groups if group.over]:
+        over_groups.sort(key=lambda group: -(group.violation_rate or 0))
+        said = "; ".join(
+            f"{g.violation_rate:.1%} for {g.column} {quoted(g.name)}"
+            + f" at {g.tier}" * bool(g.tier)
+            for g in over_groups[:_NAMED]
+        )
+        problem = f"Significantly above {limit} in {counted(len(over_groups), 'group')}: {said}."
+        found.append(Finding(problem, f"Calibrate with --by {over_groups[0].column}."))
+    if unseen:
+        found.append(common.unseen(unseen, thresholds.settings.by, "were kept by no tier"))
+    notes = [entry.note for entry in thresholds.thresholds if entry.note]
+    return found + [
+        Finding(note, "Calibrate on more tasks, or at a larger α.") for note in notes[:_NAMED]
+    ]
+
+
+def _what_the_table_shows(report: TierReport, unknown: int) -> list[Finding]:
+    remedy = "Run every tier on a random sample of tasks to measure the rest."
+    found = []
+    if report.table == "log":
+        problem = (
+            "The table has blanks, so it is read as a router's log. It shows each tier only on the "
+            "tasks that reached it; figures that need more are left out."
+        )
+        found.append(Finding(problem, remedy))
+    if report.table == "separate":
+        problem = "The tiers have different tasks, so there are no figures for the whole cascade."
+        found.append(Finding(problem, remedy))
+    if unknown:
+        problem = (
+            f"For {counted(unknown, 'task')} the log lacks a value that these thresholds need. "
+            "They are counted as violations."
+        )
+        found.append(Finding(problem, "Evaluate a log with the thresholds that routed it."))
+    return found

@@ -1,0 +1,1 @@
+"""Prediction sets: scores, calibration, set building and metrics."""

@@ -1,0 +1,56 @@
+"""What in an evaluation of sets needs attention, in words."""
+
+from cpcli.formats.report import Finding, SetReport, Slice
+from cpcli.formats.thresholds import SetThresholds
+from cpcli.messages import counted, percent, quoted
+from cpcli.stats import findings as common
+from cpcli.stats.rank import exact
+
+_NAMED = 3
+_MANY_CLASSES = 20
+
+
+def findings(
+    report: SetReport, thresholds: SetThresholds, is_calibration: bool, unseen: int, short: bool
+) -> list[Finding]:
+    target = percent(float(1 - exact(report.alpha)))
+    found = [common.SAME_AS_CALIBRATION] if is_calibration else []
+    if short:
+        below = f"Coverage is {report.coverage:.1%}, below the {target} target"
+        found.append(common.beyond_noise(below, report.unit is not None))
+    if classes := sorted((c for c in report.classes if c.short), key=lambda c: c.coverage or 0):
+        remedy = "The promise is only an average over classes. Calibrate with --by label"
+        remedy += ", or --clustered." if len(report.classes) > _MANY_CLASSES else "."
+        if thresholds.settings.by == "label":
+            remedy = "Each class has its own threshold, so its data may have shifted: recalibrate."
+        found.append(Finding(_shortfall(classes, target), remedy))
+    if slices := report.undercovered_slices:
+        column = slices[0].column or ""
+        remedy = f"Calibrate with --by {column}."
+        if " & " in column:
+            remedy = "Calibrate with --by on a column that combines the two."
+        elif column == thresholds.settings.by:
+            remedy = "Each group has its own threshold, so its data may have shifted: recalibrate."
+        found.append(Finding(_shortfall(slices, target), remedy))
+    if unseen:
+        found.append(common.unseen(unseen, thresholds.settings.by, "got full sets"))
+    if report.full_share > 0.5:
+        problem = f"{report.full_share:.1%} of sets hold every class, and so say nothing."
+        found.append(Finding(problem, "Use a larger --alpha, more rows or a better model."))
+    if report.empty_share > 0.01:
+        problem = f"{report.empty_share:.1%} of sets are empty, and those cases are referred."
+        found.append(Finding(problem, "--non-empty adds the top class to them."))
+    return found
+
+
+def _shortfall(slices: list[Slice], target: str) -> str:
+    def describe(part: Slice) -> str:
+        cases = (
+            f"rows with {part.column} {quoted(part.name)}" if part.column else f"{part.name} cases"
+        )
+        return f"{part.covered:,} of {part.n:,} {cases} are covered ({part.coverage:.1%})"
+
+    said = "; ".join(map(describe, slices[:_NAMED]))
+    if len(slices) > _NAMED:
+        said += f"; and likewise for {counted(len(slices) - _NAMED, 'other')}"
+    return f"Significantly short of {target}: {said}."

@@ -1,0 +1,71 @@
+"""What set thresholds promise, and where they are too few to be useful, in words."""
+
+from cpcli.formats.thresholds import Adaptive, LabelShift, Score, SetThresholds, Weighted
+from cpcli.messages import counted, listed, percent, quoted
+from cpcli.stats.rank import exact, rows_needed
+
+
+def guarantee(thresholds: SetThresholds) -> str:
+    settings, rule = thresholds.settings, thresholds.rule
+    level = percent(float(1 - exact(thresholds.alpha)))
+    scope = "on average over all cases (not for each class or group)"
+    if settings.by == "label":
+        scope = "within each class"
+    elif settings.clustered:
+        scope = "within each cluster of similar classes (not for each class)"
+    elif settings.by:
+        scope = f"within each group of {quoted(settings.by)}"
+    if isinstance(rule, Adaptive):
+        return (
+            f"In the long run, if the monitor updates these thresholds after every batch, at least "
+            f"{level} of sets hold the true class, {scope}, with no promise for any one batch."
+        )
+    cases = "new cases that are exchangeable with the calibration rows"
+    least = "at least"
+    if isinstance(rule, Weighted) and rule.column:
+        cases = f"new cases, if {quoted(rule.column)} is their true likelihood ratio"
+    elif isinstance(rule, Weighted):
+        cases, least = "cases like the target rows, if only the features shifted", "about"
+    elif isinstance(rule, LabelShift):
+        cases, least = "cases like the target rows, if only the class shares shifted", "about"
+    sentence = f"or {cases}, the set holds the true class with probability {least} {level}, {scope}"
+    if least == "about":
+        sentence += "; estimated weights make this approximate"
+    if settings.confidence:
+        each = " for each threshold" * (len(thresholds.thresholds) > 1)
+        return f"With {percent(settings.confidence)} confidence{each}, f{sentence}."
+    return f"F{sentence}."
+
+
+def shortfalls(thresholds: SetThresholds) -> list[str]:
+    """Why some thresholds are null."""
+    null = [entry for entry in thresholds.thresholds if entry.threshold is None]
+    if not null:
+        return []
+    needed = rows_needed(thresholds.alpha, thresholds.settings.confidence)
+    reason = f"{needed:,} rows are needed at α={thresholds.alpha:g}"
+    if isinstance(thresholds.rule, Weighted | LabelShift):
+        reason += ", and more where weights are uneven"
+    first = null[0]
+    if first.name == "all" and not first.group and not first.class_:
+        has = counted(first.n, "calibration row")
+        return [f"Only {has}, and {reason}. The threshold is null: every set holds every class."]
+    noun = "class" if first.class_ else "group"
+    effect = "it is in every set" if first.class_ else "its sets hold every class"
+    messages = [
+        f"The {noun} {quoted(entry.name)} has {counted(entry.n, 'calibration row')}, and {reason}. "
+        f"Its threshold is null, so {effect}."
+        for entry in null[:5]
+    ]
+    if rest := [entry.name for entry in null[5:]]:
+        advice = " --clustered shares rows between classes." * (thresholds.settings.by == "label")
+        messages.append(f"The same holds for {listed(rest, 20)}.{advice}")
+    return messages
+
+
+def describe(score: Score) -> str:
+    """As the flags that would ask for it."""
+    flags = f"--score {score.name}"
+    flags += f" --temperature {score.temperature:g}" * (score.temperature != 1)
+    flags += f" --penalty {score.penalty:g}" * (score.name in ("raps", "saps"))
+    return flags + f" --free-ranks {score.free_ranks}" * (score.name == "raps")

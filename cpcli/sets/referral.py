@@ -1,0 +1,70 @@
+"""Referring unsure cases: by the sets, and by top probability or entropy at the same share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cpcli.batches import Bools, Floats, Ints
+from cpcli.formats.report import Referral, ReferralPoint
+from cpcli.stats.evidence import ratio
+from cpcli.stats.tally import Counts, Tally
+
+# Rows are ranked by doubt in bins 0.05% wide, so that memory does not grow with the table.
+# A bin is a float32 without its last bits.
+_DROPPED_BITS = 12
+_LOWEST, _HIGHEST = (int(np.float32(x).view(np.int32)) >> _DROPPED_BITS for x in (2.0**-30, 16))
+_TINY = np.float32(1e-37)
+
+
+def _histogram(doubt: Floats, correct: Bools) -> Ints:
+    bins = (doubt.astype(np.float32).view(np.int32) >> _DROPPED_BITS).clip(_LOWEST, _HIGHEST)
+    counts = np.bincount((bins - _LOWEST) * 2 + correct, minlength=2 * (_HIGHEST - _LOWEST + 1))
+    return counts.reshape(-1, 2)
+
+
+def count_doubt(probs: Floats, labels: Ints, top: Floats) -> Counts:
+    p = probs.astype(np.float32, copy=False)
+    logs = np.maximum(p, _TINY)
+    entropy = -np.einsum("ij,ij->i", p, np.log(logs, out=logs))
+    correct = probs[np.arange(len(labels)), labels] == top
+    tied = np.flatnonzero(correct & ((probs == top[:, None]).sum(axis=1, dtype=np.uint16) > 1))
+    correct[tied] = probs[tied].argmax(axis=1) == labels[tied]
+    return {
+        "by top probability": _histogram(1 - top.astype(np.float32), correct),
+        "by entropy": _histogram(entropy, correct),
+    }
+
+
+def _accuracy(histogram: Ints, kept: float) -> float | None:
+    """Among the `kept` surest rows. Rows in the bin at the edge count in proportion."""
+    filled = histogram[histogram.any(axis=1)]
+    rows, right = np.cumsum([0, *filled.sum(axis=1)]), np.cumsum([0, *filled[:, 1]])
+    return ratio(float(np.interp(kept, rows, right)), kept)
+
+
+def summarise(
+    tally: Tally, singles: Ints, right: Ints, classes: list[str], positive: int | None
+) -> Referral:
+    """`singles` counts each class's rows with a set of one, and `right` those that it covers."""
+    by_top, by_entropy = tally.arrays["by top probability"], tally.arrays["by entropy"]
+    n, kept = int(by_top.sum()), int(singles.sum())
+
+    def error(histogram: Ints, share: float) -> float | None:
+        accuracy = _accuracy(histogram, n * (1 - share))
+        return None if accuracy is None else 1 - accuracy
+
+    def recall(index: int | None) -> float | None:
+        return None if index is None else ratio(right[index], singles[index])
+
+    shares = [step / 20 for step in range(20)]
+    return Referral(
+        referred_share=(n - kept) / n,
+        accuracy=ratio(right.sum(), kept),
+        accuracy_by_top_probability=_accuracy(by_top, kept),
+        accuracy_by_entropy=_accuracy(by_entropy, kept),
+        accuracy_without_referral=float(by_top[:, 1].sum() / n),
+        positive_class=None if positive is None else classes[positive],
+        sensitivity=recall(positive),
+        specificity=recall(None if positive is None else 1 - positive),
+        curve=[ReferralPoint(s, error(by_top, s), error(by_entropy, s)) for s in shares],
+    )

@@ -1,0 +1,101 @@
+"""Applying thresholds to rows: which classes are in each set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from cpcli.arrays import from_numpy, from_texts
+from cpcli.batches import Bools, ClassBatch, Floats, Ints, group_index
+from cpcli.formats.thresholds import SetThresholds, Weighted
+from cpcli.sets.cells import Cells
+from cpcli.sets.scores import score_blocks
+from cpcli.stats.weighted import WeightedQuantile
+
+
+class Limits:
+    """The threshold of each row and class."""
+
+    def __init__(self, thresholds: SetThresholds) -> None:
+        self._values = np.array([*(entry.limit for entry in thresholds.thresholds), np.inf])
+        self._per_class, self._groups = thresholds.per_class, thresholds.groups
+        tails = thresholds.rule.tails if isinstance(thresholds.rule, Weighted) else []
+        self._quantiles = [WeightedQuantile(tail, thresholds.alpha) for tail in tails]
+
+    def __call__(self, batch: ClassBatch) -> Floats:
+        entry = (
+            np.zeros(1, np.int64)
+            if batch.groups is None
+            else group_index(batch.groups, self._groups)
+        )
+        limits = self._values[None, :-1] if self._per_class else self._values[entry][:, None]
+        if self._quantiles:
+            assert batch.weights is not None
+            entry, limits = np.broadcast_to(entry, batch.size), np.full((batch.size, 1), np.inf)
+            for index in np.unique(entry[entry < len(self._quantiles)]):
+                own = entry == index
+                limits[own, 0] = self._quantiles[index](batch.weights[own])
+        return np.broadcast_to(limits, batch.probs.shape)
+
+
+class SetRule:
+    def __init__(
+        self, thresholds: SetThresholds, non_empty: bool = False, seed: int | None = None
+    ) -> None:
+        self.thresholds = thresholds
+        self._non_empty = non_empty
+        self._seed = thresholds.settings.seed if seed is None else seed
+        self._limits = Limits(thresholds)
+
+    def scores(self, batch: ClassBatch) -> Iterator[tuple[slice, Floats]]:
+        return score_blocks(self.thresholds.settings.score, batch, self._seed, "later")
+
+    def members(self, batch: ClassBatch) -> Bools:
+        """Rows by classes: whether the class is in the row's set."""
+        return next(self.variants(batch, []))
+
+    def variants(self, batch: ClassBatch, others: Sequence[Limits]) -> Iterator[Bools]:
+        """`members`, then the same for other thresholds of the same score."""
+        blocks = list(self.scores(batch)) if others else None
+        for find_limits in (self._limits, *others):
+            limits = find_limits(batch)
+            members = np.empty_like(batch.probs, np.bool_)
+            for rows, scores in blocks or self.scores(batch):
+                np.less_equal(scores, limits[rows], out=members[rows])
+            if self._non_empty:
+                empty = np.flatnonzero(~members.any(axis=1))
+                members[empty, batch.probs[empty].argmax(axis=1)] = True
+            yield members
+
+
+def set_sizes(members: Bools) -> Ints:
+    sizes: Ints = members.view(np.uint8).sum(axis=1, dtype=np.uint16)
+    return sizes.astype(np.int32)
+
+
+def set_columns(members: Bools, classes: Sequence[str]) -> dict[str, pa.Array]:
+    sizes = set_sizes(members)
+    offsets = np.zeros(len(sizes) + 1, np.int32)
+    np.cumsum(sizes, out=offsets[1:])
+    flat = np.flatnonzero(members).astype(np.int32)
+    codes = flat - flat // len(classes) * len(classes)  # several times faster than %
+    names = pa.DictionaryArray.from_arrays(from_numpy(codes), from_texts(classes), safe=False)
+    return {
+        "set": pa.ListArray.from_arrays(from_numpy(offsets), names),
+        "set_size": from_numpy(sizes),
+        "refer": from_numpy(sizes != 1),
+    }
+
+
+def p_values(rule: SetRule, calibration: Sequence[Floats], batch: ClassBatch) -> Floats:
+    """The share of a cell's calibration rows, this one included, that score at least as high."""
+    scores = np.concatenate([block for _, block in rule.scores(batch)])
+    cell = Cells(rule.thresholds).of_classes(batch)
+    result = np.ones(scores.shape, order="F")
+    for index in np.unique(cell[cell < len(calibration)]):
+        own = np.s_[:, cell[0] == index] if cell.shape[1] > 1 else np.s_[cell[:, 0] == index, :]
+        n = len(calibration[index])
+        result[own] = (n + 1 - np.searchsorted(calibration[index], scores[own])) / (n + 1)
+    return result

@@ -1,0 +1,138 @@
+"""How unlike the truth each class looks. The same code scores calibration rows and later ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from cpcli.batches import ClassBatch, Floats, Ints, Keys
+from cpcli.choices import ScoreName
+from cpcli.formats.thresholds import Score
+from cpcli.stats import draws
+
+_BLOCK_CELLS = 1 << 16  # so that a block's temporary arrays stay in the processor's cache
+
+
+def lac(p: Floats) -> Floats:
+    """Sadinle, Lei and Wasserman (2019)."""
+    return np.subtract(1.0, p, dtype=np.float64)
+
+
+def margin(p: Floats) -> Floats:
+    """The best other class's probability, less this one's."""
+    second, first = np.split(np.partition(p, -2, axis=1)[:, -2:], 2, axis=1)
+    return np.subtract(np.where(p == first, second, first), p, dtype=np.float64)
+
+
+def aps(p: Floats, u: Floats, score: Score) -> Floats:
+    """The mass of likelier classes, and a share u of its own (Romano, Sesia and Candès 2020)."""
+    scores = u * p
+    scores[:, 1:] += np.cumsum(p[:, :-1], axis=1)
+    return scores
+
+
+def raps(p: Floats, u: Floats, score: Score) -> Floats:
+    """APS with a penalty on late ranks (Angelopoulos, Bates, Malik and Jordan 2021)."""
+    return aps(p, u, score) + score.penalty * np.maximum(0, _ranks(p) - score.free_ranks)
+
+
+def saps(p: Floats, u: Floats, score: Score) -> Floats:
+    """Only the top probability and the rank count (Huang et al. 2024)."""
+    scores: Floats = p[:, :1] + (_ranks(p) - 2 + u) * score.penalty
+    scores[:, :1] = u * p[:, :1]
+    return scores
+
+
+def topk(p: Floats, u: Floats, score: Score) -> Floats:
+    return _ranks(p) - 1 + u
+
+
+def _ranks(p: Floats) -> Floats:
+    return np.arange(1.0, p.shape[1] + 1)
+
+
+DIRECT: dict[ScoreName, Callable[[Floats], Floats]] = {"lac": lac, "margin": margin}
+RANKED: dict[ScoreName, Callable[[Floats, Floats, Score], Floats]] = {
+    "aps": aps,
+    "raps": raps,
+    "saps": saps,
+    "topk": topk,
+}
+"""These take each row's probabilities in descending order, and its draw u (1 if not random)."""
+
+
+def descending(p: Floats) -> Ints:
+    """Flat indices that sort each row by its float32 values, with ties in class-name order.
+
+    A non-negative float sorts as its bits do, so one sort of packed integers does it.
+    """
+    rows, classes = p.shape
+    packed = np.empty((rows, classes, 2), "<u4")
+    packed[:, :, 0] = np.arange(rows * classes, dtype=np.uint32).reshape(rows, classes)
+    np.invert(np.abs(p, dtype=np.float32).view(np.uint32), out=packed[:, :, 1])
+    keys = packed.view("<u8").reshape(rows, classes)
+    keys.sort(axis=1)
+    keys &= np.uint64(0xFFFFFFFF)
+    return keys.view("<i8")
+
+
+def with_temperature(p: Floats, temperature: float) -> Floats:
+    if temperature == 1:
+        return p
+    # In C order a row is summed in the same way whatever batch it is in, to the last bit.
+    powered = np.array(p, np.float64, order="C")
+    powered /= powered.max(axis=1, keepdims=True)
+    powered **= 1 / temperature
+    powered /= powered.sum(axis=1, keepdims=True)
+    return powered
+
+
+def all_scores(score: Score, probs: Floats, u: Floats, rounding: float | Floats = 0.0) -> Floats:
+    """Every class's score, lowered by as much as `rounding` of the input may have raised it."""
+    p = with_temperature(probs, score.temperature)
+    rounded = np.any(rounding)
+    rounding = rounding * (1 if score.temperature == 1 else 2 / score.temperature)
+    if score.name == "lac":
+        return lac(np.multiply(p, 1 + rounding, dtype=np.float64) if rounded else p)
+    if score.name in DIRECT:
+        scores = DIRECT[score.name](p)
+    else:
+        order = descending(probs)
+        ranked = np.ascontiguousarray(p).take(order).astype(np.float64, copy=False)
+        scores = np.empty(p.shape)
+        scores.reshape(-1)[order] = RANKED[score.name](ranked, u[:, None], score)
+    return scores - 2 * rounding if rounded else scores
+
+
+def row_keys(batch: ClassBatch) -> Keys:
+    return draws.with_ids(draws.value_keys(batch.probs), batch.ids)
+
+
+def row_draws(score: Score, batch: ClassBatch, seed: int, phase: draws.Phase) -> Floats:
+    if not score.randomize:
+        return np.broadcast_to(1.0, batch.size)
+    return draws.uniforms(row_keys(batch), seed, phase)
+
+
+def score_blocks(
+    score: Score, batch: ClassBatch, seed: int, phase: draws.Phase
+) -> Iterator[tuple[slice, Floats]]:
+    """A batch's scores, a few rows at a time."""
+    u = row_draws(score, batch, seed, phase)
+    step = max(16, _BLOCK_CELLS // batch.probs.shape[1])
+    for start in range(0, batch.size, step):
+        rows = slice(start, start + step)
+        rounding = (
+            batch.rounding[rows] if isinstance(batch.rounding, np.ndarray) else batch.rounding
+        )
+        yield rows, all_scores(score, batch.probs[rows], u[rows], rounding)
+
+
+def of_labels(matrix: Floats, labels: Ints) -> Floats:
+    return matrix[np.arange(len(labels)), labels]
+
+
+def label_scores(score: Score, batch: ClassBatch, seed: int, phase: draws.Phase) -> Floats:
+    blocks = score_blocks(score, batch, seed, phase)
+    return np.concatenate([of_labels(scores, batch.truth[rows]) for rows, scores in blocks])

@@ -1,0 +1,1 @@
+"""Distribution shift: weights, adaptation and drift tests."""

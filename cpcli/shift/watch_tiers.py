@@ -1,0 +1,113 @@
+"""A cascade, as the monitor sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from cpcli.batches import Bools, Floats, Stream, TierBatch
+from cpcli.cascade import per_tier
+from cpcli.cascade.events import calibration_rows, events, promised_risk, rate_names
+from cpcli.cascade.promise import guarantee
+from cpcli.cascade.routing import TierLimits, follow
+from cpcli.cascade.tasks import Tasks, content_keys
+from cpcli.cascade.thresholds import by_group
+from cpcli.formats.thresholds import Thresholds, TierThresholds, stored
+from cpcli.messages import InputError
+from cpcli.shift.watching import Observed, starting_level, unit_keys
+from cpcli.stats import draws
+
+
+class TierWatch:
+    def __init__(
+        self,
+        thresholds: TierThresholds,
+        batch: Stream[TierBatch],
+        calibration: Stream[TierBatch],
+        tasks: Tasks,
+    ) -> None:
+        self.thresholds: Thresholds = thresholds
+        self._original, self._tasks = thresholds, tasks
+        self._batch, self._calibration = batch, calibration
+        self._risk = promised_risk(thresholds)
+        self.rates = [f"{name} rate" for name in rate_names(thresholds, self._risk)]
+        self.outputs = [f"P(success) of {tier}" for tier in thresholds.tiers]
+        self.cells = [f"group {group}" for group in thresholds.groups] or ["all"]
+        self.calibrated = calibration_rows(thresholds, self._risk)[:, : len(self.rates)]
+
+    def _observe(self, rows: Stream[TierBatch], is_new: bool) -> tuple[Observed, bool]:
+        assert isinstance(self.thresholds, TierThresholds)
+        thresholds, risk, limits = self.thresholds, self._risk, TierLimits(self.thresholds)
+        promised = thresholds.promised
+
+        def survey(batch: TierBatch) -> Bools:
+            """Whether there are outcomes, whether some are missing, and which tiers lack a p."""
+            gaps = np.isnan(batch.p).any(axis=0)
+            return np.append([not batch.open.all(), batch.open[:, :promised].any()], gaps)
+
+        labelled, some_open, *gaps = np.any(list(rows.map(survey)), axis=0).tolist()
+        is_log = some_open or any(gaps[:promised])
+
+        def observe(batch: TierBatch) -> Observed:
+            routes = follow(batch.p, limits(batch), thresholds.settings.abstain, batch.rounding)
+            found = events(batch, routes, thresholds, risk, is_log and is_new)
+            if is_new and labelled and any(each.unknown.any() for each in found):
+                raise InputError(
+                    "The batch lacks a P(success) or an outcome for a task that the thresholds in "
+                    "force send to that tier, so the promised rate cannot be tested. Feed a log "
+                    "with the thresholds that routed it, once its outcomes are in; --loss regret "
+                    "also needs the last tier's outcome for each task that failed early."
+                )
+            return Observed(
+                draws.checksum(draws.mix(draws.with_ids(content_keys(batch), batch.ids))),
+                limits.cells(batch),
+                unit_keys(batch),
+                # The values of a tier that only some tasks reached are selected, not shifted.
+                np.where(np.array(gaps) & is_new, np.nan, batch.p).astype(np.float32),
+                np.column_stack([each.counted & ~each.unknown & labelled for each in found]),
+                np.column_stack([each.violated for each in found]),
+            )
+
+        return Observed.join(rows.map(observe)), labelled
+
+    def observe_batch(self) -> tuple[Observed, bool]:
+        return self._observe(self._batch, is_new=True)
+
+    def observe_calibration(self) -> Observed:
+        return self._observe(self._calibration, is_new=False)[0]
+
+    def entry_of(self) -> list[tuple[int, int] | None]:
+        tiers = len(self._original.tiers)
+        places = (divmod(index, tiers) for index in range(len(self._original.thresholds)))
+        return [place if place[1] < len(self.rates) else None for place in places]
+
+    @cached_property
+    def _scores(self) -> list[Floats]:
+        return [
+            per_tier.joint_scores(own, tier)
+            for own in by_group(self._tasks, self._original.groups)
+            for tier in range(len(self._original.tiers))
+        ]
+
+    def thresholds_at(self, levels: Sequence[float]) -> list[float | None]:
+        each = zip(self._scores, levels, self._original.thresholds, self.entry_of(), strict=True)
+        return [
+            stored(per_tier.joint(scores, level, None)) if place else entry.threshold
+            for scores, level, entry, place in each
+        ]
+
+    def starting_levels(self) -> list[float]:
+        return [
+            starting_level(scores, int((scores >= entry.limit).sum()), self._original.alpha)
+            for scores, entry in zip(self._scores, self._original.thresholds, strict=True)
+        ]
+
+    def adapted(self, thresholds: Thresholds) -> Thresholds:
+        assert isinstance(thresholds, TierThresholds)
+        settings = replace(thresholds.settings, method="joint", confidence=None)
+        entries = [replace(entry, note=None) for entry in thresholds.thresholds]
+        thresholds = replace(thresholds, settings=settings, thresholds=entries)
+        return replace(thresholds, guarantee=guarantee(thresholds))
