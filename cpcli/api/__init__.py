@@ -1,0 +1,12 @@
+"""The Python API. It runs the commands' own code on arrays and data frames."""
+
+from cpcli.api.escalation import ConformalEscalationCalibrator
+from cpcli.api.sets import ConformalSetPredictor
+from cpcli.messages import ConformalWarning, InputError
+
+__all__ = [
+    "ConformalEscalationCalibrator",
+    "ConformalSetPredictor",
+    "ConformalWarning",
+    "InputError",
+]

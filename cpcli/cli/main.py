@@ -1,0 +1,113 @@
+"""The one place where errors become exit codes."""
+
+import functools
+import gc
+import io
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from cpcli import __version__
+from cpcli.cli.commands import COMMANDS
+from cpcli.cli.console import say
+from cpcli.cli.options import with_groups
+from cpcli.messages import InputError
+
+BAD_INPUT = 2
+OTHER_FAULT = 3
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class _Exit(SystemExit):
+    """An exit code of ours. typer would exit 1 for a closed pipe, and 1 means a failed gate."""
+
+
+def _with_exit_code(command: Callable[..., int | None]) -> Callable[..., NoReturn]:
+    @functools.wraps(command)
+    def run(**values: Any) -> NoReturn:
+        try:
+            code = command(**values) or 0
+            sys.stdout.flush()
+        except InputError as error:
+            say("error", error)
+            code = BAD_INPUT
+        except BrokenPipeError:
+            code = PIPE_CLOSED
+        except KeyboardInterrupt:
+            code = INTERRUPTED
+        except (OSError, MemoryError) as error:
+            say("error", str(error) or "out of memory")
+            code = OTHER_FAULT
+        raise _Exit(code)
+
+    return run
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"cpcli {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn model predictions into decisions with a finite-sample guarantee.
+
+    Example: cp calibrate cal.parquet -o thresholds.json
+    """
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """Building a command's options takes time, so a run builds only its own."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for command in [each for each in COMMANDS if each.__name__ == only] or COMMANDS:
+        app.command()(_with_exit_code(with_groups(command)))
+    return app
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        build_app(next(iter(arguments), None))(list(arguments), prog_name="cpcli")
+    except SystemExit as stop:
+        code = int(stop.code or 0)
+        return PIPE_CLOSED if code == 1 and not isinstance(stop, _Exit) else code
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BaseException:  # a panic in polars is no Exception
+        traceback.print_exc()
+        say("error", "this is a bug in cpcli. Please report it with the lines above.")
+    return OTHER_FAULT
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    raise _Exit(128 + number)  # unwinding removes the half-written outputs
+
+
+def console_script() -> NoReturn:
+    signal.signal(signal.SIGTERM, _terminate)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Batches are worked on in parallel already, and imports make many objects but no garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    code = main(sys.argv[1:])
+    if "cpcli.tables.scratch" in sys.modules:
+        sys.modules["cpcli.tables.scratch"].remove_scratch()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    if "distributed" in sys.modules:
+        sys.exit(code)
+    os._exit(code)  # tearing down the libraries one by one takes a tenth of a short run

@@ -1,0 +1,1 @@
+"""What each command does: it opens tables, calls the arithmetic and writes outputs."""

@@ -1,0 +1,43 @@
+"""Writing a decision for each row, after its id and the columns to keep."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import pyarrow as pa
+
+from cpcli.batches import Batch, unseen_groups
+from cpcli.messages import InputError, listed
+from cpcli.tables.atomic import Outputs
+from cpcli.tables.runner import Rows
+from cpcli.tables.table import Table
+from cpcli.tables.writers import RowWriter
+
+B = TypeVar("B", bound=Batch)
+
+
+def kept_columns(table: Table, keep: str | None) -> list[str]:
+    return table.matching(keep, "--keep") if keep else []
+
+
+def write_decisions(
+    rows: Rows[B],
+    decide: Callable[[B], dict[str, pa.Array]],
+    groups: Sequence[str],
+    writer: RowWriter,
+) -> list[list[str]]:
+    """Returns, for each batch, the groups that calibration did not have."""
+
+    def work(batch: B) -> tuple[pa.RecordBatch, list[str]]:
+        decided = decide(batch)
+        if clashes := [name for name in batch.carried if name in decided]:
+            raise InputError(f"--keep {listed(clashes)} has the name of an output column.")
+        columns = batch.carried | decided
+        output = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+        return output, unseen_groups(batch, groups)
+
+    with Outputs() as outputs:
+        unseen = rows.write(work, writer, outputs)
+    writer.warn_of_escapes()
+    return unseen

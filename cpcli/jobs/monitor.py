@@ -1,0 +1,150 @@
+"""`monitor`: add a batch to the evidence, and perhaps adapt the thresholds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from filelock import FileLock
+from msgspec.structs import replace
+
+from cpcli.cascade.thresholds import PER_TIER
+from cpcli.flags import Applying, Monitoring, Reference, disregard, given, refuse
+from cpcli.formats.codec import encode
+from cpcli.formats.state import MonitorState
+from cpcli.formats.thresholds import Adaptive, Plain, SetThresholds, Thresholds, TierThresholds
+from cpcli.jobs import later_rows
+from cpcli.jobs.arguments import check_range, check_share
+from cpcli.jobs.context import Context
+from cpcli.messages import InputError, note, warn
+from cpcli.shift import monitoring
+from cpcli.shift.adaptation import BATCH_STEP
+from cpcli.shift.monitoring import Step
+from cpcli.shift.watch_sets import SetWatch
+from cpcli.shift.watch_tiers import TierWatch
+from cpcli.shift.watching import Watch
+from cpcli.tables.atomic import Outputs, check_outputs, is_stream, same_file
+from cpcli.tables.common import Extras
+from cpcli.tables.documents import read_document, read_thresholds
+from cpcli.tables.tier_rows import TierReading
+
+
+def run(
+    files: Sequence[str],
+    thresholds_file: str,
+    state_file: str,
+    context: Context,
+    flags: Monitoring,
+    reference: Reference,
+    applying: Applying,
+) -> Step:
+    _check_flags(flags, reference, state_file)
+    disregard(given(context.running, "seed"), "on monitor, which uses the calibration's")
+    check_outputs(context.outputs, [flags.model])
+    check_outputs([state_file], [thresholds_file])
+    with FileLock(os.path.realpath(state_file) + ".lock"):
+        thresholds = read_thresholds(thresholds_file)
+        _check_adaptable(thresholds, thresholds_file, flags)
+        watch = _watch(files, context, thresholds, flags, reference, applying)
+        state = _state(state_file, watch, flags)
+        adaptation, rule = state.adaptation, thresholds.rule
+        if adaptation and adaptation.updates:
+            watch.thresholds = monitoring.adapted_thresholds(watch, state)
+        step = monitoring.step(state, watch, (flags.step or BATCH_STEP) if flags.adapt else None)
+        if adaptation and not step.repeated:
+            if isinstance(rule, Adaptive) and rule.levels != adaptation.levels:
+                raise InputError(
+                    f"{thresholds_file} holds update {rule.updates} of the adapted thresholds, but "
+                    f"the state is at update {adaptation.updates}. Give the latest, or use --reset."
+                )
+            if adaptation.updates and not isinstance(rule, Adaptive):
+                note(f"The adapted thresholds (update {adaptation.updates}) are taken as in force.")
+        if flags.adapt and not step.labelled:
+            warn("This batch has no labels or outcomes, so the thresholds stay as they were.")
+        # The state goes first. If the run dies between the two, feeding the batch again mends it.
+        with Outputs() as outputs:
+            outputs.write(state_file, encode(step.state))
+            if flags.adapt:
+                outputs.write(flags.adapt, encode(monitoring.adapted_thresholds(watch, step.state)))
+    return step
+
+
+def _check_flags(flags: Monitoring, reference: Reference, state_file: str) -> None:
+    if not reference.calibration:
+        raise InputError("monitor needs --calibration FILE, the table behind the thresholds.")
+    if is_stream(state_file):
+        raise InputError(f"--state must be a file that lasts between runs, not {state_file}.")
+    if not flags.adapt:
+        refuse(given(flags, "step"), "without --adapt")
+    check_range(flags.step, "--step", 1e-6, 2)
+    check_share(flags.false_alarms, "--false-alarms")
+
+
+def _check_adaptable(thresholds: Thresholds, name: str, flags: Monitoring) -> None:
+    if not flags.adapt:
+        return
+    if not isinstance(thresholds.rule, Plain | Adaptive):
+        refuse(["--adapt"], "with weighted thresholds")
+    if isinstance(thresholds, TierThresholds) and thresholds.settings.method not in PER_TIER:
+        refuse(["--adapt"], "with this method: it adapts the joint rate of failed-only and joint")
+    if same_file(flags.adapt, name) and not isinstance(thresholds.rule, Adaptive):
+        raise InputError(f"--adapt would overwrite the input {name}. Give it a new name.")
+
+
+def _state(name: str, watch: Watch, flags: Monitoring) -> MonitorState:
+    thresholds = watch.thresholds
+    saved = read_document(name, MonitorState) if os.path.exists(name) else None
+    is_ours = saved is not None and saved.origin == monitoring.origin_of(thresholds)
+    if saved is None or flags.reset:
+        false_alarms = flags.false_alarms or monitoring.FALSE_ALARMS
+        state = monitoring.fresh_state(thresholds, false_alarms, flags.unit)
+        # Clearing an alarm does not take adapted thresholds out of force.
+        if saved and is_ours and flags.adapt and not isinstance(thresholds.rule, Adaptive):
+            state = replace(state, adaptation=saved.adaptation)
+    elif not is_ours:
+        raise InputError(f"{name} follows other thresholds. Use --reset, or another --state file.")
+    elif flags.unit != saved.unit or flags.false_alarms not in (None, saved.false_alarms):
+        unit = f"--unit {saved.unit}" if saved.unit else "no --unit"
+        raise InputError(
+            f"{name} was begun with {unit} and --false-alarms {saved.false_alarms:g}. Give the "
+            "same, or use --reset."
+        )
+    else:
+        state = saved
+    if state.adaptation is None and (flags.adapt or isinstance(thresholds.rule, Adaptive)):
+        state = replace(state, adaptation=monitoring.starting_adaptation(watch))
+    if state.adaptation and len(state.adaptation.levels) != len(thresholds.thresholds):
+        raise InputError(f"{name} is damaged: its levels do not match the thresholds.")
+    return state
+
+
+def _watch(
+    files: Sequence[str],
+    context: Context,
+    thresholds: Thresholds,
+    flags: Monitoring,
+    reference: Reference,
+    applying: Applying,
+) -> Watch:
+    table = context.open(files)
+    extras = Extras(
+        unit=flags.unit and table.column(flags.unit, "--unit"), weights=applying.weights
+    )
+    watch: Watch
+    if isinstance(thresholds, SetThresholds):
+        refuse(given(flags, "model"), "with prediction sets")
+        rows, layout = later_rows.later_class_rows(table, context, thresholds, extras, None)
+        old_rows, scored = later_rows.rescore(context, reference, thresholds, flags.unit)
+        watch = SetWatch(thresholds, rows, layout.label is not None, old_rows, scored.used)
+        fingerprint = scored.fingerprint
+    else:
+        model = later_rows.load_model(flags.model, thresholds)
+        how = TierReading(extras, "log", costs=False)
+        tasks, _ = later_rows.later_tier_rows(table, context, thresholds, model, how, None)
+        old_tasks, held = later_rows.calibration_tasks(
+            context, reference, thresholds, model, flags.unit
+        )
+        watch, fingerprint = TierWatch(thresholds, tasks, old_tasks, held), held.fingerprint
+    if problem := later_rows.mismatch(reference, fingerprint, thresholds):
+        raise InputError(problem)
+    return watch

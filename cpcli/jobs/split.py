@@ -1,0 +1,131 @@
+"""`split`: deal a table's rows into several files."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from cpcli.arrays import from_numpy, from_series, to_series
+from cpcli.batches import Ints, Keys
+from cpcli.flags import disregard, given
+from cpcli.jobs.arguments import number
+from cpcli.jobs.context import Context
+from cpcli.lazy import pl
+from cpcli.messages import InputError, note, quoted
+from cpcli.stats import draws
+from cpcli.stats.splitting import deal_rows
+from cpcli.tables import cells
+from cpcli.tables.atomic import Outputs
+from cpcli.tables.chunk import Chunk
+from cpcli.tables.common import find_id
+from cpcli.tables.table import Table
+from cpcli.tables.text_types import numeric_text_columns
+from cpcli.tables.writers import RowWriter
+
+
+def run(
+    files: Sequence[str],
+    into: Sequence[str],
+    context: Context,
+    unit: str | None,
+    stratify: str | None,
+) -> dict[str, int]:
+    """Returns how many rows each file got."""
+    names, shares = _parse(into)
+    writers = [RowWriter(name, context.running.raw_text) for name in names]
+    context = replace(context, outputs=names)
+    reading = context.reading
+    unused = given(reading, "label", "probs", "classes", "positive", "predicted")
+    disregard(unused, "on split, which copies every column")
+    table = context.open(files)
+    id_column = find_id(table, reading.id)
+    if not unit and id_column and table.find("member", "tier"):
+        note(f"Rows that share {quoted(id_column)} stay together.")
+        unit = id_column
+    parts = _deal(
+        table,
+        context,
+        unit and table.column(unit, "--unit"),
+        stratify and table.column(stratify, "--stratify"),
+        shares,
+    )
+    sizes = np.bincount(parts, minlength=len(names)).tolist()
+    if 0 in sizes:
+        raise InputError(
+            f"{names[sizes.index(0)]} would get no rows: {table.name} has too few "
+            f"{'units' if unit else 'rows'} for these shares."
+        )
+    typed = any(writer.format not in ("csv", "tsv") for writer in writers)
+    numeric = numeric_text_columns(table, context.runner, leave=id_column) if typed else {}
+    _write(table, context, parts, writers, numeric)
+    return dict(zip(names, sizes, strict=True))
+
+
+def _parse(into: Sequence[str]) -> tuple[list[str], list[float]]:
+    pairs = [item.rpartition("=") for item in into]
+    if len(pairs) < 2 or not all(name for name, _, _ in pairs):
+        raise InputError("Give --into FILE=SHARE twice or more, such as --into cal.parquet=0.5.")
+    shares = [number(share, "--into") for _, _, share in pairs]
+    if not math.isclose(sum(shares), 1, abs_tol=0.011):
+        raise InputError(
+            f"The shares of --into add up to {sum(shares):g}, not 1. Every row must go somewhere."
+        )
+    return [name for name, _, _ in pairs], [share / sum(shares) for share in shares]
+
+
+def _deal(
+    table: Table, context: Context, unit: str | None, stratify: str | None, shares: list[float]
+) -> Ints:
+    def keys(chunk: Chunk) -> tuple[int, Keys | None, Keys | None]:
+        return (
+            len(chunk),
+            draws.series_keys(cells.identifiers(chunk, unit)) if unit else None,
+            draws.series_keys(cells.groups(chunk, stratify)) if stratify else None,
+        )
+
+    columns = list(dict.fromkeys(filter(None, (unit, stratify))))
+    sizes, units, strata = zip(*context.runner.map(table, columns, keys), strict=True)
+    return deal_rows(
+        sum(sizes),
+        np.concatenate(units) if unit else None,
+        np.concatenate(strata) if stratify else None,
+        shares,
+        context.seed(),
+    )
+
+
+def _write(
+    table: Table,
+    context: Context,
+    parts: Ints,
+    writers: Sequence[RowWriter],
+    numeric: dict[str, type[pl.DataType]],
+) -> None:
+    def copied(chunk: Chunk) -> pa.RecordBatch:
+        return pa.RecordBatch.from_pydict(chunk.carry(table.types))
+
+    def with_numbers(rows: pa.RecordBatch) -> pa.RecordBatch:
+        arrays = [
+            from_series(to_series(array).cast(numeric[name], strict=False))
+            if name in numeric
+            else array
+            for name, array in zip(rows.schema.names, rows.columns, strict=True)
+        ]
+        return pa.RecordBatch.from_arrays(arrays, rows.schema.names)
+
+    with Outputs() as outputs, ExitStack() as stack:
+        writes = [stack.enter_context(w.writing(outputs.open(w.name))) for w in writers]
+        done = 0
+        for rows in context.runner.map(table, list(table.types), copied):
+            own, done = parts[done : done + len(rows)], done + len(rows)
+            for part, (writer, write) in enumerate(zip(writers, writes, strict=True)):
+                chosen = rows.filter(from_numpy(own == part))
+                is_text = writer.format in ("csv", "tsv")
+                write(writer.prepare(chosen if is_text else with_numbers(chosen)))
+    for writer in writers:
+        writer.warn_of_escapes()

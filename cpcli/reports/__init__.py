@@ -1,0 +1,1 @@
+"""Views of one result: terminal, JSON, Markdown, HTML and JUnit."""

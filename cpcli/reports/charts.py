@@ -1,0 +1,129 @@
+"""What all charts share. Shapes and line styles carry the meaning; colour only repeats it."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cpcli.formats.report import Interval
+from cpcli.messages import printable
+
+BLUE, RED, GREY, GREEN, PURPLE = "#0072b2", "#c44100", "#5f6368", "#00795c", "#a64d85"
+STYLES = tuple(
+    zip((BLUE, RED, GREEN, PURPLE, GREY), "osD^v", ("-", "--", "-.", ":", "-"), strict=True)
+)
+MOST_ROWS = 20
+_WIDTH = 4.6  # inches: readable on a phone, and two fit side by side on a desk
+
+
+@dataclass(frozen=True)
+class Chart:
+    key: str
+    title: str
+    caption: str
+    svg: str
+
+
+@contextmanager
+def chart_style() -> Iterator[None]:
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        # Text stays text, so the reader's fonts draw the glyphs that matplotlib's own lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(
+            {
+                "svg.fonttype": "none",
+                "svg.hashsalt": "cp",
+                "text.parse_math": False,
+                "font.sans-serif": ["DejaVu Sans", "Verdana"],
+                "font.size": 10.5,
+                "axes.spines.top": False,
+                "axes.spines.right": False,
+                "axes.formatter.useoffset": False,
+                "legend.frameon": False,
+                "legend.fontsize": 9.5,
+            }
+        )
+        yield
+
+
+def chart(
+    key: str, title: str, caption: str, draw: Callable[[Axes], object], height: float = 3.2
+) -> Chart:
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    axes = figure.add_subplot()
+    draw(axes)
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        figure.legend(
+            handles, [text.strip() for text in labels], loc="outside lower center", ncols=2
+        )
+    text = io.StringIO()
+    figure.savefig(
+        text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    )
+    svg = text.getvalue()
+    # Several charts share one page, so their ids must differ.
+    svg = re.sub(
+        r"<[^>]*>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{key}-", tag[0]), svg
+    )
+    return Chart(key, title, caption, svg[svg.index("<svg") :])
+
+
+def short(name: str, width: int = 22) -> str:
+    name = printable(name)
+    return name if len(name) <= width else name[: width - 1] + "…"
+
+
+def row_height(rows: int) -> float:
+    return 1.3 + 0.26 * rows
+
+
+def intervals(
+    axes: Axes,
+    rows: Sequence[tuple[str, float, Interval, bool]],
+    target: float,
+    target_name: str,
+    flagged_name: str,
+) -> None:
+    """A dot and its interval for each row, from the top down."""
+    for flagged, colour, marker, name in ((False, BLUE, "o", None), (True, RED, "X", flagged_name)):
+        own = [
+            (y, value, *bounds)
+            for y, (_, value, bounds, flag) in enumerate(rows)
+            if flag == flagged
+        ]
+        if own:
+            ys, values, lows, highs = zip(*own, strict=True)
+            axes.hlines(ys, lows, highs, colour)
+            axes.plot(values, ys, marker, color=colour, label=name, markersize=6 + 2 * flagged)
+    axes.axvline(target, color=GREY, linestyle="--", label=target_name)
+    axes.set_yticks(range(len(rows)), [short(name) for name, *_ in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.locator_params(axis="x", nbins=5)
+    axes.grid(axis="x", color="#e3e3e3")
+    axes.set_axisbelow(True)
+
+
+def line(
+    axes: Axes, style: int, xs: Sequence[float], ys: Sequence[float | None], name: str | None
+) -> None:
+    colour, marker, dashes = STYLES[style % len(STYLES)]
+    known = [(x, y) for x, y in zip(xs, ys, strict=True) if y is not None]
+    if known:
+        axes.plot(
+            *zip(*known, strict=True),
+            color=colour,
+            marker=marker if len(known) < 12 else None,
+            linestyle=dashes,
+            fillstyle="full" if style < len(STYLES) else "none",
+            label=name and f" {short(name)}",  # matplotlib hides labels that begin with _
+        )

@@ -1,0 +1,83 @@
+"""A report as words and tables. Every view lays out this one, so all give the same numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cpcli.formats.report import Finding, Interval, Report, Spread
+from cpcli.messages import printable
+
+NOT_KNOWN = "n/a"
+
+
+@dataclass(frozen=True)
+class Grid:
+    key: str
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    """Worst first, where that means something. The first cell names the row."""
+    flagged: Sequence[bool] = ()
+    note: str = ""
+    brief: int = 0
+    """How many rows a view with little room shows."""
+
+    def flags(self) -> Sequence[bool]:
+        return self.flagged or [False] * len(self.rows)
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    verdict: str
+    passed: bool | None
+    explanation: str
+    guarantee: str
+    findings: Sequence[Finding]
+    figures: Sequence[tuple[str, str]]
+    grids: Sequence[Grid] = field(default_factory=list)
+
+
+def document(
+    report: Report, title: str, summary: str, figures: list[tuple[str, str]], grids: list[Grid]
+) -> Document:
+    gate = report.gate
+    verdict = f"{summary} No gate was asked for."
+    if gate.passed is not None:
+        named = f" ({gate.name})" if gate.name else ""
+        verdict = f"Gate {'passed' if gate.passed else 'FAILED'}{named}. {summary}"
+    return Document(
+        title,
+        printable(verdict),
+        gate.passed,
+        printable(gate.message),
+        printable(report.guarantee),
+        [Finding(printable(f.problem), printable(f.remedy)) for f in report.findings],
+        [(label, printable(value)) for label, value in figures],
+        [grid for grid in grids if grid.rows],
+    )
+
+
+def rate(value: float | None) -> str:
+    return NOT_KNOWN if value is None else f"{value:.4f}"
+
+
+def share(value: float | None) -> str:
+    return NOT_KNOWN if value is None else f"{value:.1%}"
+
+
+def amount(value: float | None) -> str:
+    if value is None:
+        return NOT_KNOWN
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def span(bounds: Interval | None) -> str:
+    return NOT_KNOWN if bounds is None else f"{bounds[0]:.4f}–{bounds[1]:.4f}"
+
+
+def spread(values: Spread | None, digits: str = ".3f") -> str:
+    if values is None:
+        return NOT_KNOWN
+    return f"{values.mean:{digits}} ({values.low:{digits}}–{values.high:{digits}})"

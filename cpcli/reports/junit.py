@@ -1,0 +1,35 @@
+"""The report as JUnit XML, with one test case for each gated rate or mean."""
+
+from xml.etree import ElementTree as xml
+
+from cpcli.formats.report import Report
+from cpcli.messages import printable
+from cpcli.reports.describing import describe
+
+
+def render(report: Report) -> bytes:
+    found, gate = describe(report), report.gate
+    totals = {
+        "tests": str(len(gate.checks) or 1),
+        "failures": str(sum(not check.passed for check in gate.checks)),
+        "errors": "0",
+        "skipped": str(int(not gate.checks)),
+    }
+    root = xml.Element("testsuites", totals)
+    suite = xml.SubElement(root, "testsuite", totals, name=f"cp evaluate: {found.title}")
+    kind = f"cp.{gate.name or 'gate'}"
+    for check in gate.checks:
+        case = xml.SubElement(suite, "testcase", classname=kind, name=printable(check.name))
+        if not check.passed:
+            failure = xml.SubElement(case, "failure", message=printable(check.message))
+            failure.text = found.explanation
+        xml.SubElement(case, "system-out").text = printable(check.message)
+    if not gate.checks:
+        case = xml.SubElement(suite, "testcase", classname=kind, name="gate")
+        xml.SubElement(case, "skipped", message="No gate was asked for. Add --gate.")
+    problems = (f"{each.problem} {each.remedy}" for each in found.findings)
+    figures = (f"{label}: {value}" for label, value in found.figures)
+    text = "\n".join([found.verdict, found.guarantee, *problems, *figures])
+    xml.SubElement(suite, "system-out").text = text
+    xml.indent(root)
+    return bytes(xml.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

@@ -1,0 +1,42 @@
+"""The report as Markdown, for a CI job's summary."""
+
+import re
+
+from cpcli.formats.report import Report
+from cpcli.reports.describing import describe
+from cpcli.reports.document import Grid
+
+_MOST_ROWS = 20
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+# Markup, and what GitHub would turn into a link, a mention, an emoji or a formula.
+_SPECIAL = re.compile(r"[&<>\\`*\[\]|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
+
+
+def escape(text: str) -> str:
+    return _SPECIAL.sub(lambda match: _ENTITIES.get(match[0], "\\" + match[0]), text)
+
+
+def render(report: Report) -> bytes:
+    found = describe(report)
+    blocks = [f"## {found.title}", f"**{escape(found.verdict)}**", escape(found.explanation)]
+    blocks.append(f"**The promise.** {escape(found.guarantee)}")
+    if found.findings:
+        items = (f"- {escape(each.problem)} {escape(each.remedy)}" for each in found.findings)
+        blocks += ["### Needs attention", "\n".join(items)]
+    if found.figures:
+        items = (f"- **{label}:** {escape(value)}" for label, value in found.figures)
+        blocks += ["### Figures", "\n".join(items)]
+    for grid in found.grids:
+        blocks += [f"### {escape(grid.title)}", escape(grid.note), _table(grid)]
+        if len(grid.rows) > _MOST_ROWS:
+            blocks.append(
+                f"And {len(grid.rows) - _MOST_ROWS:,} more, in the HTML and JSON reports."
+            )
+    return ("\n\n".join(filter(None, blocks)) + "\n").encode()
+
+
+def _table(grid: Grid) -> str:
+    lines = [list(map(escape, grid.columns)), [":--", *["--:"] * (len(grid.columns) - 1)]]
+    for row, flagged in zip(grid.rows[:_MOST_ROWS], grid.flags(), strict=False):
+        lines.append([escape(row[0]) + " **(!)**" * flagged, *map(escape, row[1:])])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,0 +1,65 @@
+"""The report in 80 columns and about one screen. Text is never read as markup."""
+
+from typing import TextIO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cpcli.formats.report import Report, SetReport
+from cpcli.reports.describing import describe
+from cpcli.reports.document import Grid, share
+
+_WIDTH = 80
+_SIZES = 6
+
+
+def show(report: Report, screen: TextIO) -> None:
+    found = describe(report)
+    console = Console(file=screen, markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
+    figures = list(found.figures)
+    if isinstance(report, SetReport):
+        figures.insert(2, ("Sizes", _sizes(report)))
+    colour = {True: "bold green", False: "bold red", None: "bold"}[found.passed]
+    with console.capture() as captured:
+        console.print(Text(found.verdict, colour))
+        if found.explanation:
+            console.print(found.explanation)
+        if found.findings:
+            problems = [("!", f"{each.problem} {each.remedy}") for each in found.findings]
+            console.print("", _hanging(problems, "bold yellow"))
+        console.print("", _hanging([("Promise", found.guarantee), *figures], "bold"))
+        for grid in (grid for grid in found.grids if grid.brief):
+            console.print("", _table(grid))
+            if hidden := max(0, len(grid.rows) - grid.brief):
+                console.print(Text(f"… and {hidden:,} more, in -o report.html or .json", "dim"))
+    screen.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+
+
+def _sizes(report: SetReport) -> str:
+    rows = report.size_histogram
+    shown = [f"{row.size}: {share(row.share)}" for row in rows[:_SIZES]]
+    if rest := rows[_SIZES:]:
+        shown[-1] = f"more: {share(sum(row.share for row in [rows[_SIZES - 1], *rest]))}"
+    return "  ".join(shown)
+
+
+def _hanging(pairs: list[tuple[str, str]], style: str) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column(style=style, no_wrap=True)
+    table.add_column(overflow="fold")
+    for pair in pairs:
+        table.add_row(*map(Text, pair))
+    return table
+
+
+def _table(grid: Grid) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column(Text(grid.columns[0]), overflow="fold")
+    for column in grid.columns[1:]:
+        table.add_column(Text(column), justify="right", no_wrap=True)
+    table.add_column(no_wrap=True)
+    for row, flagged in zip(grid.rows[: grid.brief], grid.flags(), strict=False):
+        table.add_row(*map(Text, row), "!" * flagged, style="red" if flagged else None)
+    return table
