@@ -40,6 +40,15 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
     )
 
 
+def plain(kind: pa.DataType) -> pa.DataType:
+    """The type of the same values without dictionaries or views, which few kernels take."""
+    if pa.types.is_dictionary(kind):
+        return plain(kind.value_type)
+    if is_list(kind) and plain(kind.value_type) != kind.value_type:
+        return pa.list_(plain(kind.value_type))
+    return pa.large_string() if kind == pa.string_view() else kind
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 

@@ -69,7 +69,7 @@ class ConformalSetPredictor:
             raise InputError("groups cannot be used with by='label'.")
         if memory.is_frame(data):
             if classes is not None:
-                raise InputError("Leave out classes: a data frame's columns name them.")
+                raise InputError("A data frame's columns name its classes.")
             columns = memory.columns_of(data)
         else:
             values = memory.matrix(data, "data")

@@ -31,7 +31,7 @@ class TierCounter:
     costs: Floats | None
     """One row of costs, unless they come with each task."""
     variants: Sequence[TierLimits]
-    is_log: bool = False
+    separate: bool = False
 
     def __call__(self, batch: TierBatch) -> Counts:
         thresholds, tiers = self.thresholds, batch.p.shape[1]
@@ -82,7 +82,7 @@ class TierCounter:
     def _gated(self, batch: TierBatch, routes: Routes) -> Counts:
         sums = {"tasks": np.ones(batch.size, np.bool_)}
         for index, found in enumerate(
-            events(batch, routes, self.thresholds, self.risk, self.is_log)
+            events(batch, routes, self.thresholds, self.risk, self.separate)
         ):
             sums[f"n {index}"] = found.counted
             sums[f"bad {index}"] = found.violated | found.unknown
@@ -98,7 +98,9 @@ class TierCounter:
         routes = self._follow(batch, limits)
         rates = np.zeros((4, batch.p.shape[1], 3))
         for row, risk in enumerate((self.risk, *THREE_RATES)):
-            for tier, found in enumerate(events(batch, routes, self.thresholds, risk, self.is_log)):
+            for tier, found in enumerate(
+                events(batch, routes, self.thresholds, risk, self.separate)
+            ):
                 rates[row, tier] = count(found.counted), count(found.violated), count(found.unknown)
         return np.append(rates, self._policy(batch, routes))
 

@@ -35,7 +35,7 @@ from cpcli.lazy import pl
 from cpcli.messages import InputError
 from cpcli.names import natural
 from cpcli.stats import draws
-from cpcli.stats.evidence import Evidence, columns_of, gather, ratio, split_by
+from cpcli.stats.evidence import Evidence, check_units, columns_of, gather, ratio, split_by
 from cpcli.stats.gates import Budget, Question, judge, significant
 from cpcli.stats.resampling import WhatIf, spread
 from cpcli.stats.tally import Tally
@@ -86,10 +86,11 @@ def evaluate_tiers(
     )
     tally = Tally(rows.map(counter))
     shape = _shape(tally, asked)
-    if shape == "log":
-        tally = Tally(rows.map(replace_fields(counter, is_log=True)))
+    if shape == "separate":
+        tally = Tally(rows.map(replace_fields(counter, separate=True)))
     _check_answerable(tally, shape, thresholds, risk)
 
+    check_units(tally.frame("overall"), question.unit)
     rates = _Rates(thresholds, risk)
     overall = rates.evidence(columns_of(tally.frame("overall")), "")
     by_cell = {key[0]: counts for key, counts in split_by(tally.frame("overall"), "cell").items()}
@@ -283,6 +284,7 @@ def _what_if(
             selective_rate=selective,
             miss_rate=miss if not tally.arrays["gaps"][0] or own.counts is None else None,
             escalation_rate=found.escalation_rate,
+            last_tier_rate=found.last_tier_rate,
             success_rate=found.success_rate,
             mean_cost=cost,
             cost_change=cost / own.mean_cost - 1 if cost is not None and own.mean_cost else None,

@@ -49,11 +49,12 @@ def calibration_rows(thresholds: TierThresholds, risk: Risk) -> Ints:
 
 
 def events(
-    batch: TierBatch, routes: Routes, thresholds: TierThresholds, risk: Risk, is_log: bool
+    batch: TierBatch, routes: Routes, thresholds: TierThresholds, risk: Risk, separate: bool
 ) -> list[Events]:
     """One for each of `rate_names`.
 
-    A log shows a tier only on the tasks that got there, so its rates are those of the live cascade.
+    A tier's violations count wherever the table shows them, which in a router's log is on the tasks
+    that got there. With `separate` tasks for each tier, a rate is over that tier's own.
     """
     promised, failed, open_ = thresholds.promised, batch.failed, batch.open
     everyone = np.ones(batch.size, np.bool_)
@@ -65,19 +66,19 @@ def events(
             unknown = (unknown & ~failed[:, -1]) | (violated & open_[:, -1])
             violated &= batch.succeeded[:, -1]
         return [Events(everyone, violated, unknown)]
-    live = is_log or (risk == "selective" and thresholds.settings.method == "selective")
-    keeps = routes.kept if live else routes.meets
+    # The answers that the cascade trusted are those kept by the tier that the task got to.
+    keeps = routes.kept if risk == "selective" and not separate else routes.meets
     found = []
     for tier in range(promised):
         kept, missing = keeps[:, tier], np.isnan(batch.p[:, tier])
         unknown = kept & open_[:, tier]
-        if is_log:
-            unknown |= routes.tried[:, tier] & missing
+        if not separate:
+            unknown &= routes.reached[:, tier]
+            unknown |= routes.lost & (missing | open_[:, tier])
         counted = {
-            "joint": everyone if is_log else ~missing,
+            "joint": ~missing if separate else everyone,
             "selective": kept | unknown,
-            "miss": (failed[:, tier] & routes.reached[:, tier] if live else failed[:, tier])
-            | unknown,
+            "miss": failed[:, tier] | unknown,
         }[risk]
         found.append(Events(counted, kept & failed[:, tier], unknown))
     return found

@@ -21,7 +21,7 @@ def findings(
 ) -> list[Finding]:
     limit = percent(report.alpha)
     found = [common.SAME_AS_CALIBRATION] if is_calibration else []
-    found += _what_the_table_shows(report, sum(item.unknown for item in gated))
+    found += _what_the_table_shows(report, max(item.unknown for item in gated))
     is_promised = report.risk != "selective" or report.method == "selective"
     for item, over in zip(gated, significant(gated, report.alpha), strict=True):
         if over and is_promised and report.risk != "miss" and not item.unknown:
@@ -30,7 +30,7 @@ def findings(
     selective = [
         (
             tier.name,
-            tier.reached.selective_rate if tier.selective_rate is None else tier.selective_rate,
+            (tier if report.table == "separate" else tier.reached).selective_rate,
         )
         for tier in report.tiers
         if tier.promised and report.method != "selective"
@@ -78,7 +78,10 @@ def _what_the_table_shows(report: TierReport, unknown: int) -> list[Finding]:
         )
         found.append(Finding(problem, remedy))
     if report.table == "separate":
-        problem = "The tiers have different tasks, so there are no figures for the whole cascade."
+        problem = (
+            "The tiers have different tasks, so there are no figures for the whole cascade, and "
+            "a tier's rates hold only if its tasks are a random sample of all."
+        )
         found.append(Finding(problem, remedy))
     if unknown:
         problem = (

@@ -24,6 +24,7 @@ class Totals(NamedTuple):
     regrets: float
     unknown_regrets: float
     kept_at_first: float
+    at_last: float
     fallbacks: float
     fallback_failures: float
     cost: float
@@ -54,6 +55,7 @@ def count_policy(
         regrets=count(violated, batch.succeeded[:, -1]),
         unknown_regrets=count(violated, open_[:, -1]),
         kept_at_first=count(routes.meets[:, 0]),
+        at_last=count(routes.reached[:, -1]),
         fallbacks=count(routes.fallback),
         fallback_failures=count(routes.fallback, final[:, -1], batch.failed[:, -1]),
         cost=np.nan if costs is None else total_cost(routes.paid(pay), costs),
@@ -79,6 +81,7 @@ def policy(
         violation_rate=share(totals.violations, totals.unknown_violations),
         regret_rate=share(totals.regrets, totals.unknown_violations, totals.unknown_regrets),
         escalation_rate=share(totals.tasks - totals.kept_at_first),
+        last_tier_rate=share(totals.at_last),
         mean_cost=mean_cost,
         relative_cost=mean_cost / last_cost if mean_cost is not None and last_cost else None,
         counts=at_tiers if routed else None,

@@ -42,7 +42,8 @@ def guarantee(thresholds: TierThresholds) -> str:
     if isinstance(rule, Weighted):
         tasks = f"new tasks, if {quoted(rule.column)} is their true likelihood ratio"
     if settings.confidence:
-        apart = " for each tier" * (settings.method in PER_TIER) or " for each group" * bool(scope)
+        units = ["tier"] * (settings.method in PER_TIER) + ["group"] * bool(scope)
+        apart = f" for each {' and '.join(units)}" if units else ""
         return (
             f"With {percent(settings.confidence)} confidence{apart}, for {tasks}, {claim}{scope}."
         )

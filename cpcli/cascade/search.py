@@ -156,14 +156,14 @@ class Search:
         return self._prices.last if low < 0 else self._prices.mean_cost(self._p, path[low])
 
     def selective_path(self, alpha: float, tested: int, confidence: float) -> Floats:
-        """From thresholds that should pass their tests easily to ones that hardly will.
+        """From thresholds that should pass their tests easily to ones that may not.
 
         A fixed sequence stops at its first failure, so each step gives every tier the lowest
         threshold whose selective rate stays a margin of standard errors below α.
         """
         least = math.log1p(-confidence) / math.log1p(-alpha)
         path: list[Floats] = []
-        for margin in np.arange(5, -1.01, -0.125):
+        for margin in np.arange(5, 0.49, -0.125):
             limits = np.full(self._tiers, np.inf)
             for tier in range(self._tiers):
                 limits[tier] = self._lowest_safe(tier, limits, alpha, tested, margin, least)

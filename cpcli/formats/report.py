@@ -186,6 +186,9 @@ class Policy(Record, frozen=True, kw_only=True):
     """The share of tasks that a tier with a promise keeps and fails."""
     regret_rate: float | None
     escalation_rate: float | None
+    """The share that the first tier does not keep."""
+    last_tier_rate: float | None
+    """The share that gets as far as the last tier."""
     mean_cost: float | None
     relative_cost: float | None
     """Against always using the last tier."""
@@ -219,6 +222,7 @@ class TierSensitivity(Record, frozen=True, kw_only=True):
     miss_rate: float | None
     """The three rates are those of the worst tier with a promise."""
     escalation_rate: float | None
+    last_tier_rate: float | None
     success_rate: float | None
     mean_cost: float | None
     cost_change: float | None

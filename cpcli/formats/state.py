@@ -43,6 +43,8 @@ class SeenBatch(Record, frozen=True):
 
 class Adaptation(Record, frozen=True, kw_only=True):
     updates: Count
+    batches: list[SeenBatch]
+    """Those that moved the levels. A reset keeps them, so that none does so twice."""
     levels: list[OpenShare]
     """For each threshold, the α that it is taken at."""
     thresholds: list[float | None]

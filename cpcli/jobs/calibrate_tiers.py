@@ -33,6 +33,8 @@ from cpcli.tables.table import Table
 from cpcli.tables.tier_layout import find_tier_layout
 from cpcli.tables.tier_rows import TierReading, tier_rows
 
+_LOOKS_CUT_OFF = 0.4
+
 
 def calibrate_tiers(
     table: Table, context: Context, asked: Promise, flags: TierMethod, shift: Shift
@@ -125,6 +127,17 @@ def warn_if_nested(present: Bools) -> None:
         )
 
 
+def _warn_if_only_sure_tasks(tasks: Tasks, tiers: list[str]) -> None:
+    """A router that logs only the tier it chose leaves no trace of nesting, just a cut-off."""
+    for tier, known, p in zip(tiers, tasks.known.T, tasks.p.T, strict=False):
+        if known.any() and not known.all() and (lowest := p[known].min()) >= _LOOKS_CUT_OFF:
+            warn(
+                f"The tiers have different tasks, and all of those for {quoted(tier)} have a "
+                f"P(success) of {lowest:.3g} or more. If a router chose them, the guarantee does "
+                "not hold: each tier's tasks must be a random sample of all."
+            )
+
+
 def check_tasks(tasks: Tasks, tiers: list[str], settings: TierSettings) -> None:
     promised = promised_tiers(len(tiers), settings.abstain)
     usable = tasks.known & ~np.isnan(tasks.p)
@@ -132,6 +145,7 @@ def check_tasks(tasks: Tasks, tiers: list[str], settings: TierSettings) -> None:
         raise InputError(f"--abstain needs a P(success) for the last tier, {quoted(tiers[-1])}.")
     if settings.method in PER_TIER:
         warn_if_nested(tasks.known)
+        _warn_if_only_sure_tasks(tasks, tiers[:promised])
     elif len(tiers) == 1:
         refuse(
             [f"--method {settings.method}"] * (not settings.abstain),

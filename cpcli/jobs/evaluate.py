@@ -29,7 +29,7 @@ from cpcli.sets.rule import SetRule
 from cpcli.stats.findings import SAME_AS_CALIBRATION
 from cpcli.stats.gates import Question
 from cpcli.stats.resampling import WhatIf
-from cpcli.tables.atomic import Outputs, check_outputs
+from cpcli.tables.atomic import Outputs, check_outputs, is_stream
 from cpcli.tables.common import Extras
 from cpcli.tables.documents import read_thresholds
 from cpcli.tables.slices import slicers
@@ -52,7 +52,7 @@ class Request:
 
 def run(files: Sequence[str], thresholds_file: str, context: Context, request: Request) -> Report:
     check_outputs(context.outputs, [thresholds_file, request.tiers.model])
-    views = [renderer(name) for name in context.outputs]
+    views = [renderer(name, is_stream(name)) for name in context.outputs]
     thresholds = read_thresholds(thresholds_file)
     what_if = _what_if(request, context.seed(thresholds.settings.seed), thresholds)
     table = context.open(files)

@@ -55,6 +55,11 @@ def later_class_rows(
     if is_tier_table(table) and not context.reading.probs and not table.find(*recorded.probs):
         raise InputError(f"{table.name} is a table of tiers, but the thresholds are for classes.")
     layout = find_class_layout(table, context.reading, context.uncertainty, recorded, labelled)
+    if thresholds.settings.score.randomize and recorded.id and not layout.id:
+        warn(
+            f"{table.name} has no ids, which calibration had. Rows with equal probabilities then "
+            "share one random draw, and so are all covered or all missed. Name the ids with --id."
+        )
     extras = _with_needs(table, thresholds, extras)
     model = rule.model if isinstance(rule, Weighted) else None
     if model:

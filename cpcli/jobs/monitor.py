@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cpcli.cascade.thresholds import PER_TIER
 from cpcli.flags import Applying, Monitoring, Reference, disregard, given, refuse
 from cpcli.formats.codec import encode
-from cpcli.formats.state import MonitorState
+from cpcli.formats.state import Adaptation, MonitorState
 from cpcli.formats.thresholds import Adaptive, Plain, SetThresholds, Thresholds, TierThresholds
 from cpcli.jobs import later_rows
 from cpcli.jobs.arguments import check_range, check_share
@@ -91,6 +91,11 @@ def _check_adaptable(thresholds: Thresholds, name: str, flags: Monitoring) -> No
         raise InputError(f"--adapt would overwrite the input {name}. Give it a new name.")
 
 
+def _is_in_force(adaptation: Adaptation, thresholds: Thresholds, flags: Monitoring) -> bool:
+    rule = thresholds.rule
+    return rule.levels == adaptation.levels if isinstance(rule, Adaptive) else bool(flags.adapt)
+
+
 def _state(name: str, watch: Watch, flags: Monitoring) -> MonitorState:
     thresholds = watch.thresholds
     saved = read_document(name, MonitorState) if os.path.exists(name) else None
@@ -99,8 +104,14 @@ def _state(name: str, watch: Watch, flags: Monitoring) -> MonitorState:
         false_alarms = flags.false_alarms or monitoring.FALSE_ALARMS
         state = monitoring.fresh_state(thresholds, false_alarms, flags.unit)
         # Clearing an alarm does not take adapted thresholds out of force.
-        if saved and is_ours and flags.adapt and not isinstance(thresholds.rule, Adaptive):
-            state = replace(state, adaptation=saved.adaptation)
+        if (
+            saved
+            and is_ours
+            and saved.adaptation
+            and _is_in_force(saved.adaptation, thresholds, flags)
+        ):
+            zeros = [0] * len(thresholds.thresholds)
+            state = replace(state, adaptation=replace(saved.adaptation, largest_batch=zeros))
     elif not is_ours:
         raise InputError(f"{name} follows other thresholds. Use --reset, or another --state file.")
     elif flags.unit != saved.unit or flags.false_alarms not in (None, saved.false_alarms):
@@ -140,11 +151,13 @@ def _watch(
     else:
         model = later_rows.load_model(flags.model, thresholds)
         how = TierReading(extras, "log", costs=False)
-        tasks, _ = later_rows.later_tier_rows(table, context, thresholds, model, how, None)
+        tasks, found = later_rows.later_tier_rows(table, context, thresholds, model, how, None)
         old_tasks, held = later_rows.calibration_tasks(
             context, reference, thresholds, model, flags.unit
         )
-        watch, fingerprint = TierWatch(thresholds, tasks, old_tasks, held), held.fingerprint
+        separate = bool(found.columns.tier) and not found.columns.id
+        watch = TierWatch(thresholds, tasks, old_tasks, held, separate)
+        fingerprint = held.fingerprint
     if problem := later_rows.mismatch(reference, fingerprint, thresholds):
         raise InputError(problem)
     return watch

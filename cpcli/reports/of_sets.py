@@ -76,7 +76,8 @@ def describe(report: SetReport) -> Document:
     looks = (
         f"Found among {report.slices_searched:,} groups and pairs, allowing for that many looks."
     )
-    pairs = [part for part in report.undercovered_slices if part not in report.groups]
+    columns = {group.column for group in report.groups}
+    pairs = [part for part in report.undercovered_slices if part.column not in columns]
     grids = [
         _slices("classes", "class", worst_first(report.classes), 4),
         _slices("groups", "group", worst_first(report.groups), 4),

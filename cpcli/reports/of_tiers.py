@@ -42,7 +42,12 @@ def _rates(name: str, rates: Rates) -> list[str]:
 
 
 def _policy(policy: Policy) -> list[str]:
-    rates = (policy.success_rate, policy.violation_rate, policy.escalation_rate)
+    rates = (
+        policy.success_rate,
+        policy.violation_rate,
+        policy.escalation_rate,
+        policy.last_tier_rate,
+    )
     return [policy.name, *map(rate, rates), amount(policy.mean_cost), share(policy.relative_cost)]
 
 
@@ -50,7 +55,10 @@ def _figures(report: TierReport) -> list[tuple[str, str]]:
     own = report.cascade
     if own.counts is None or own.fallbacks is None:
         return []
-    went = ", ".join(f"{n:,} to {tier}" for tier, n in own.counts.items())
+    went = (
+        ", ".join(f"{n:,} to {tier}" for tier, n in own.counts.items() if n)
+        or "no task to any tier"
+    )
     left = f"{counted(own.fallbacks, 'task')} met no threshold"
     if own.abstained:
         left += ", and went to a person"
@@ -92,8 +100,10 @@ def describe(report: TierReport) -> Document:
         Grid(
             "policies",
             "Beside other rules",
-            ["rule", "success", "kept, failed", "escalated", "mean cost", "of last"],
+            ["rule", "success", "violation", "escalated", "to last", "cost", "relative"],
             list(map(_policy, known)),
+            note="Violation: kept by a tier with a promise, and failed. Escalated: not kept by the "
+            "first tier. Cost: the mean for a task, and relative to always using the last tier.",
             brief=len(known),
         ),
         Grid(
@@ -115,11 +125,19 @@ def describe(report: TierReport) -> Document:
         Grid(
             "sensitivity",
             "Other levels of α",
-            ["α", "violation", "escalated", "success", "mean cost", "cost change"],
+            ["α", "violation", "escalated", "to last", "success", "cost", "change"],
             [
                 [
                     f"{row.alpha:g}",
-                    *map(rate, (row.violation_rate, row.escalation_rate, row.success_rate)),
+                    *map(
+                        rate,
+                        (
+                            row.violation_rate,
+                            row.escalation_rate,
+                            row.last_tier_rate,
+                            row.success_rate,
+                        ),
+                    ),
                     amount(row.mean_cost),
                     NOT_KNOWN if row.cost_change is None else f"{row.cost_change:+.1%}",
                 ]

@@ -54,6 +54,7 @@ def of_step(step: Step) -> list[str]:
     lines = [f"Batch {len(state.batches)}: {counted(step.rows, 'row')}, {state.rows:,} so far."]
     if step.repeated:
         lines = [f"This batch of {counted(step.rows, 'row')} was fed before, and is counted once."]
+        lines.append("If these are new rows with the same values, give them ids.")
     elif not step.labelled:
         lines.append("It has no labels or outcomes, so only the model's outputs were tested.")
     for name, (violations, n) in step.rates.items():

@@ -158,7 +158,8 @@ def _cost_by_alpha(report: TierReport, axes: Axes) -> None:
     alphas = [row.alpha for row in rows]
     costs = [None if row.cost_change is None else 1 + row.cost_change for row in rows]
     line(axes, 0, alphas, [row.escalation_rate for row in rows], "tasks escalated")
-    line(axes, 1, alphas, costs, "cost, of today's")
+    line(axes, 2, alphas, [row.last_tier_rate for row in rows], "to the last tier")
+    line(axes, 1, alphas, costs, f"cost, against α = {report.calibrated_alpha:g}")
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     axes.set(xlabel="α")
     axes.set_ylim(bottom=0)

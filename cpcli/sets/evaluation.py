@@ -22,7 +22,7 @@ from cpcli.sets.rule import Limits, SetRule
 from cpcli.sets.slices import Parts, results
 from cpcli.sets.thresholds import recalibrated
 from cpcli.stats import draws, laws
-from cpcli.stats.evidence import Evidence, columns_of, gather, split_by, tight_law
+from cpcli.stats.evidence import Evidence, check_units, columns_of, gather, split_by, tight_law
 from cpcli.stats.gates import Budget, Question, judge
 from cpcli.stats.rank import rank
 from cpcli.stats.resampling import WhatIf, full_spread
@@ -57,6 +57,7 @@ def evaluate_sets(
     cells, classes = Cells(thresholds), thresholds.classes
     tally = Tally(rows.map(SetCounter(rule, again.variants(thresholds) if again else [])))
     by_class, parts = tally.frame("class"), Parts(tally, cells.rows)
+    check_units(by_class, question.unit)
     overall = gather("overall", columns_of(by_class), cells.rows)
     n, bounds = overall.n, overall.interval()
     assert bounds is not None
@@ -70,7 +71,8 @@ def evaluate_sets(
         gather(cells.names[c], by_cell[c], cells.rows) for c in range(cells.count) if c in by_cell
     ]
     each = [part.evidence for part in (*class_parts, *group_parts)] if question.each else []
-    apart = [e for e in apart if cells.count > 1 and e.name not in {item.name for item in each}]
+    gated = {item.name for item in each}
+    apart = [item for item in apart if cells.count > 1 and item.name not in gated]
 
     histogram = dict(tally.frame("size").group_by("key").agg(pl.sum("n")).sort("key").iter_rows())
     mean_size = sum(size * count for size, count in histogram.items()) / n

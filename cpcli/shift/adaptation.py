@@ -13,9 +13,13 @@ from msgspec.structs import replace
 
 from cpcli.batches import Ints
 from cpcli.formats.state import Adaptation
+from cpcli.messages import warn
 
 ROW_STEP = 0.02
 BATCH_STEP = 0.7
+_LAXEST = 3.0
+"""The level's odds stop at this many times α's, so that an easy spell stores up little licence."""
+_SLOWED = 20
 _LIMIT = 700.0  # log-odds beyond which a float64 level would be 0
 
 
@@ -27,11 +31,16 @@ def updated(state: Adaptation, n: Ints, violations: Ints, alpha: float, cap: flo
     """
     largest = np.maximum(state.largest_batch, n)
     step = np.minimum(ROW_STEP, cap / np.maximum(largest, 1))
+    if max(largest) > _SLOWED * max(max(n), cap / ROW_STEP):
+        warn(
+            f"An earlier batch had {max(largest):,} rows, which keeps the step for each row very "
+            "small. Use --reset once to adapt at the pace of batches like this one."
+        )
     levels = np.array(state.levels)
     log_odds = np.log(levels / (1 - levels)) + step * (alpha * n - violations) / (
         alpha * (1 - alpha)
     )
-    highest = np.log((1 + alpha) / (1 - alpha))  # the level stops half way from α to 1
+    highest = np.log(_LAXEST * alpha / (1 - alpha))
     moved = 1 / (1 + np.exp(-log_odds.clip(-_LIMIT, highest)))
     return replace(
         state,

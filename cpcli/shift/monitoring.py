@@ -13,7 +13,8 @@ from cpcli import __version__
 from cpcli.batches import Bools, Floats, Ints
 from cpcli.formats.codec import digest
 from cpcli.formats.state import Adaptation, Alarm, MonitorState, SeenBatch
-from cpcli.formats.thresholds import Adaptive, Thresholds
+from cpcli.formats.thresholds import Adaptive, LabelShift, Thresholds, Weighted
+from cpcli.messages import InputError, warn
 from cpcli.shift import adaptation, betting
 from cpcli.shift.watching import Observed, Watch, output_events, promised_bounds
 from cpcli.stats.laws import upper_bound
@@ -74,6 +75,7 @@ def starting_adaptation(watch: Watch) -> Adaptation:
     zeros = [0] * len(thresholds.thresholds)
     return Adaptation(
         updates=rule.updates if isinstance(rule, Adaptive) else 0,
+        batches=[],
         levels=rule.levels if isinstance(rule, Adaptive) else watch.starting_levels(),
         thresholds=[entry.threshold for entry in thresholds.thresholds],
         largest_batch=zeros,
@@ -108,7 +110,11 @@ def step(state: MonitorState, watch: Watch, cap: float | None) -> Step:
     kind: Literal["violation", "shift"] = "violation" if labelled else "shift"
     known_units = np.frombuffer(state.units_seen.get(kind, b""), "<u8")
     independent = batch.first_of_each_unit(known_units)
-    signals = (_violations if labelled else _shifts)(state, watch, batch, independent)
+    _warn_of_returning_units(batch, independent)
+    if labelled:
+        signals = _violations(state, watch, batch, independent, adapting=cap is not None)
+    else:
+        signals = _shifts(state, watch, batch, independent)
     tests, alarms = dict(state.tests), []
     for signal in (signal for signal in signals if len(signal.rows)):
         earlier, rows = tests.get(signal.name, betting.FRESH), state.rows + signal.rows
@@ -134,13 +140,13 @@ def step(state: MonitorState, watch: Watch, cap: float | None) -> Step:
         totals=totals,
         units_seen=state.units_seen | {kind: units} if units else state.units_seen,
     )
-    if cap is not None and labelled:
-        state = replace(state, adaptation=_adapted(state, watch, batch, cap))
+    if cap is not None and labelled and state.adaptation and seen not in state.adaptation.batches:
+        moved = _adapted(state.adaptation, watch, batch, cap)
+        state = replace(state, adaptation=replace(moved, batches=[*moved.batches, seen]))
     return Step(state, len(batch), labelled, False, rates)
 
 
-def _adapted(state: MonitorState, watch: Watch, batch: Observed, cap: float) -> Adaptation:
-    assert state.adaptation is not None
+def _adapted(before: Adaptation, watch: Watch, batch: Observed, cap: float) -> Adaptation:
     by_cell = [
         _by_cell(watch, batch.cells, rows)
         for rows in (batch.counted, batch.counted & batch.violated)
@@ -149,7 +155,7 @@ def _adapted(state: MonitorState, watch: Watch, batch: Observed, cap: float) -> 
         np.array([counts[place] if place else 0 for place in watch.entry_of()])
         for counts in by_cell
     )
-    moved = adaptation.updated(state.adaptation, n, violations, watch.thresholds.alpha, cap)
+    moved = adaptation.updated(before, n, violations, watch.thresholds.alpha, cap)
     return replace(moved, thresholds=watch.thresholds_at(moved.levels))
 
 
@@ -159,13 +165,25 @@ def _by_cell(watch: Watch, cells: Ints, rows: Bools) -> Ints:
     return np.column_stack([np.bincount(cells[own], minlength=count) for own in rows.T])
 
 
+def _warn_of_returning_units(batch: Observed, independent: Bools) -> None:
+    units, new = len(np.unique(batch.units)), int(independent.sum())
+    if 2 * new < units:
+        warn(
+            f"Only {new:,} of this batch's {units:,} units are new. The test takes one row of each "
+            "unit, ever, so it is nearly blind to this batch. If the same units keep returning, "
+            "use `cp evaluate --unit` on each batch instead."
+        )
+
+
 def _violations(
-    state: MonitorState, watch: Watch, batch: Observed, independent: Bools
+    state: MonitorState, watch: Watch, batch: Observed, independent: Bools, adapting: bool
 ) -> Iterator[Signal]:
     budget = state.false_alarms * _LABELLED_SHARE
     risk = budget * _CALIBRATION_SHARE / (len(watch.cells) * len(watch.rates))
     levels = np.full(watch.calibrated.shape, watch.thresholds.alpha)
-    if state.adaptation:  # a level above α is meant to give more violations for a while
+    if (
+        adapting and state.adaptation
+    ):  # a level above α is meant to give more violations for a while
         for place, level in zip(watch.entry_of(), state.adaptation.levels, strict=True):
             if place:
                 levels[place] = max(levels[place], level)
@@ -201,6 +219,11 @@ def _bounds_for_units(watch: Watch, levels: Floats, risk: float) -> Floats:
 def _shifts(
     state: MonitorState, watch: Watch, batch: Observed, independent: Bools
 ) -> Iterator[Signal]:
+    if isinstance(watch.thresholds.rule, Weighted | LabelShift):
+        raise InputError(
+            "These thresholds are for data that differs from the calibration table, so a batch "
+            "without labels or outcomes cannot be tested against that table."
+        )
     budget = state.false_alarms * (1 - _LABELLED_SHARE)
     reference = watch.observe_calibration()
     outputs = reference.outputs[reference.first_of_each_unit(np.zeros(0, np.uint64))]

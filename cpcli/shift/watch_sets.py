@@ -15,8 +15,7 @@ from cpcli.sets.calibration import content_keys
 from cpcli.sets.cells import Cells
 from cpcli.sets.promise import guarantee
 from cpcli.sets.rule import SetRule
-from cpcli.shift.watching import Observed, starting_level, unit_keys
-from cpcli.stats import draws
+from cpcli.shift.watching import Observed, batch_checksum, starting_level, unit_keys
 from cpcli.stats.rank import conformal_threshold
 
 _CLASSES_TO_WATCH = 20
@@ -51,7 +50,7 @@ class SetWatch:
             missed = ~rule.members(batch)[np.arange(batch.size), labels] & labelled
             outputs = np.column_stack([batch.probs.max(axis=1), batch.probs[:, :watched]])
             return Observed(
-                draws.checksum(draws.mix(draws.with_ids(content_keys(batch), batch.ids))),
+                batch_checksum(content_keys(batch), batch),
                 cells.of_rows(labels, batch.groups),
                 unit_keys(batch),
                 outputs.astype(np.float32),

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from cpcli.batches import Bools, Floats, Stream, TierBatch
+from cpcli.batches import Floats, Stream, TierBatch
 from cpcli.cascade import per_tier
 from cpcli.cascade.events import calibration_rows, events, promised_risk, rate_names
 from cpcli.cascade.promise import guarantee
@@ -17,8 +17,7 @@ from cpcli.cascade.tasks import Tasks, content_keys
 from cpcli.cascade.thresholds import by_group
 from cpcli.formats.thresholds import Thresholds, TierThresholds, stored
 from cpcli.messages import InputError
-from cpcli.shift.watching import Observed, starting_level, unit_keys
-from cpcli.stats import draws
+from cpcli.shift.watching import Observed, batch_checksum, starting_level, unit_keys
 
 
 class TierWatch:
@@ -28,7 +27,10 @@ class TierWatch:
         batch: Stream[TierBatch],
         calibration: Stream[TierBatch],
         tasks: Tasks,
+        separate: bool,
     ) -> None:
+        """`separate` says that no id links the rows of different tiers."""
+        self._separate = separate
         self.thresholds: Thresholds = thresholds
         self._original, self._tasks = thresholds, tasks
         self._batch, self._calibration = batch, calibration
@@ -38,22 +40,14 @@ class TierWatch:
         self.cells = [f"group {group}" for group in thresholds.groups] or ["all"]
         self.calibrated = calibration_rows(thresholds, self._risk)[:, : len(self.rates)]
 
-    def _observe(self, rows: Stream[TierBatch], is_new: bool) -> tuple[Observed, bool]:
+    def _observe(self, rows: Stream[TierBatch], labelled: bool, is_new: bool) -> Observed:
         assert isinstance(self.thresholds, TierThresholds)
         thresholds, risk, limits = self.thresholds, self._risk, TierLimits(self.thresholds)
-        promised = thresholds.promised
-
-        def survey(batch: TierBatch) -> Bools:
-            """Whether there are outcomes, whether some are missing, and which tiers lack a p."""
-            gaps = np.isnan(batch.p).any(axis=0)
-            return np.append([not batch.open.all(), batch.open[:, :promised].any()], gaps)
-
-        labelled, some_open, *gaps = np.any(list(rows.map(survey)), axis=0).tolist()
-        is_log = some_open or any(gaps[:promised])
+        separate = self._separate
 
         def observe(batch: TierBatch) -> Observed:
             routes = follow(batch.p, limits(batch), thresholds.settings.abstain, batch.rounding)
-            found = events(batch, routes, thresholds, risk, is_log and is_new)
+            found = events(batch, routes, thresholds, risk, separate)
             if is_new and labelled and any(each.unknown.any() for each in found):
                 raise InputError(
                     "The batch lacks a P(success) or an outcome for a task that the thresholds in "
@@ -61,23 +55,25 @@ class TierWatch:
                     "with the thresholds that routed it, once its outcomes are in; --loss regret "
                     "also needs the last tier's outcome for each task that failed early."
                 )
+            # A log has a tier's P(success) only where it was reached, so only there is it compared.
+            outputs = np.where(routes.reached | separate, batch.p, np.nan)
             return Observed(
-                draws.checksum(draws.mix(draws.with_ids(content_keys(batch), batch.ids))),
+                batch_checksum(content_keys(batch), batch),
                 limits.cells(batch),
                 unit_keys(batch),
-                # The values of a tier that only some tasks reached are selected, not shifted.
-                np.where(np.array(gaps) & is_new, np.nan, batch.p).astype(np.float32),
+                outputs.astype(np.float32),
                 np.column_stack([each.counted & ~each.unknown & labelled for each in found]),
                 np.column_stack([each.violated for each in found]),
             )
 
-        return Observed.join(rows.map(observe)), labelled
+        return Observed.join(rows.map(observe))
 
     def observe_batch(self) -> tuple[Observed, bool]:
-        return self._observe(self._batch, is_new=True)
+        labelled = not np.all(list(self._batch.map(lambda batch: batch.open.all())))
+        return self._observe(self._batch, labelled, is_new=True), labelled
 
     def observe_calibration(self) -> Observed:
-        return self._observe(self._calibration, is_new=False)[0]
+        return self._observe(self._calibration, labelled=True, is_new=False)
 
     def entry_of(self) -> list[tuple[int, int] | None]:
         tiers = len(self._original.tiers)

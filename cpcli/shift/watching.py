@@ -55,6 +55,14 @@ def unit_keys(batch: Batch) -> Keys:
     return draws.series_keys(batch.units)
 
 
+def batch_checksum(content: Keys, batch: Batch) -> int:
+    """Tells a batch that was fed before, in whatever order or format."""
+    keys = draws.with_context(draws.with_ids(content, batch.ids), batch)
+    return draws.checksum(
+        draws.mix(keys if batch.units is None else draws.mix(keys) + unit_keys(batch))
+    )
+
+
 class Watch(Protocol):
     """One calibration, as the monitor needs it."""
 

@@ -14,8 +14,14 @@ from cpcli.lazy import optimize, xgb
 from cpcli.stats.draws import shuffle_keys
 
 _MOST_ROUNDS = 1000
+_ROUNDS_AT_ONCE = 5
 _RAW_SHARE = 0.01
 """The booster's own output is mixed in, so that tasks on one isotonic step do not tie."""
+
+
+def _threads(rows: int) -> int:
+    """On few rows, threads mostly wait for each other, and on a busy machine for long. 0 is all."""
+    return int(rows < 50_000)
 
 
 def _settings(rows: int, seed: int) -> dict[str, Any]:
@@ -24,7 +30,7 @@ def _settings(rows: int, seed: int) -> dict[str, Any]:
     return {
         "objective": "binary:logistic",
         "max_depth": (2, 3, 5, 6)[size],
-        "eta": (0.03, 0.05, 0.1, 0.2)[size],
+        "eta": (0.06, 0.1, 0.1, 0.2)[size],
         "min_child_weight": (5, 10, 20, 20)[size] * min(1, rows / 300),
         "colsample_bynode": (0.3, 0.5, 0.8, 0.8)[size],
         "subsample": (0.7, 0.8, 1, 1)[size],
@@ -32,12 +38,19 @@ def _settings(rows: int, seed: int) -> dict[str, Any]:
         "max_cat_to_onehot": (64, 4, 4, 4)[size],
         "seed": seed % 2**31,
         "verbosity": 0,
+        "nthread": _threads(rows),
     }
 
 
 def _matrix(values: Floats, features: Sequence[Feature], outcomes: Bools | None = None) -> Any:
     kinds = ["q" if feature.categories is None else "c" for feature in features]
-    return xgb.DMatrix(values, outcomes, feature_types=kinds, enable_categorical=True)
+    return xgb.DMatrix(
+        values,
+        outcomes,
+        feature_types=kinds,
+        enable_categorical=True,
+        nthread=_threads(len(values)),
+    )
 
 
 def _isotonic(raw: Floats, outcomes: Bools) -> tuple[Floats, Floats]:
@@ -73,14 +86,15 @@ def fit_classifier(
     boosters = [xgb.Booster(settings, list(pair)) for pair in zip(training, testing, strict=True)]
 
     best_loss, rounds, out_of_fold, raw = np.inf, 1, np.empty(rows), np.empty(rows)
-    for done in range(_MOST_ROUNDS):
+    for done in range(_ROUNDS_AT_ONCE, _MOST_ROUNDS, _ROUNDS_AT_ONCE):
         for booster, train, test, own in zip(boosters, training, testing, held, strict=True):
-            booster.update(train, done)
-            raw[own] = booster.predict(test)
+            for number in range(done - _ROUNDS_AT_ONCE, done):
+                booster.update(train, number)
+            raw[own] = booster.predict(test, validate_features=False)
         loss = -np.log(np.where(outcomes, raw, 1 - raw).clip(1e-7)).mean()
         if loss < best_loss - 1e-5:
-            best_loss, rounds, out_of_fold = loss, done + 1, raw.copy()
-        elif done - rounds > 1 / settings["eta"] + 5:
+            best_loss, rounds, out_of_fold = loss, done, raw.copy()
+        elif done - rounds >= 1 / settings["eta"]:
             break
 
     honest = np.empty(rows)
@@ -96,6 +110,7 @@ class Predictor:
     def __init__(self, classifier: Classifier) -> None:
         self._classifier = classifier
         self._booster = xgb.Booster(model_file=bytearray(classifier.booster.encode()))
+        self._booster.set_param({"nthread": 1})  # batches run in parallel already
 
     def __call__(self, values: Floats) -> Floats:
         raw = np.asarray(self._booster.inplace_predict(values), np.float64)

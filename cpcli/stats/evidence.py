@@ -11,8 +11,11 @@ import numpy as np
 
 from cpcli.batches import Ints
 from cpcli.lazy import pl
+from cpcli.messages import InputError, warn
 from cpcli.stats import laws
 from cpcli.stats.rank import exact, rank
+
+_FEW_UNITS = 20
 
 
 class Pool(NamedTuple):
@@ -106,6 +109,14 @@ def gather(name: str, rows: Mapping[str, Ints], calibrated: Ints) -> Evidence:
         effect = laws.design_effect(summed("bad", unit_of), summed("n", unit_of))
     unknown = int(rows["unknown"].sum()) if "unknown" in rows else 0
     return Evidence(name, int(rows["bad"].sum()), int(rows["n"].sum()), pools, effect, unknown)
+
+
+def check_units(frame: pl.DataFrame, column: str | None) -> None:
+    units = frame["unit"].n_unique() if column else _FEW_UNITS
+    if units < 2:
+        raise InputError(f"--unit {column} has one value, so nothing can be said of new units.")
+    if units < _FEW_UNITS:
+        warn(f"--unit {column} has only {units} values, so --gate significant will notice little.")
 
 
 def columns_of(frame: pl.DataFrame) -> dict[str, Ints]:

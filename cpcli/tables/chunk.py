@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from cpcli.arrays import from_series, to_series
+from cpcli.arrays import from_series, plain, to_series
 from cpcli.batches import Bools
 from cpcli.lazy import pl
 from cpcli.messages import InputError, quoted
@@ -30,7 +30,9 @@ class Chunk:
 
     def array(self, column: str) -> pa.Array:
         array = self.data.column(column)
-        return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        if not pa.types.is_dictionary(array.type):
+            return array
+        return array.dictionary.cast(plain(array.type)).take(array.indices)
 
     def series(self, column: str) -> pl.Series:
         return to_series(self.array(column))

@@ -146,4 +146,4 @@ def _bare(table: Table, free: Sequence[str], matching: list[str]) -> list[str]:
     totals = np.sum([numbers[column] for column in shares], axis=0)
     if len(shares) > 1 and set(matching) <= set(shares) and np.mean(abs(totals - 1) < 0.02) > 0.9:
         return shares
-    return [column for column in flat if column in matching] if len(matching) > 1 else []
+    return Names(matching).find_all(flat) if len(matching) > 1 else []

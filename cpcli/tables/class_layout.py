@@ -149,9 +149,10 @@ class _Finder:
 
     def _from_header(self) -> ClassColumns:
         table, reading = self.table, self.reading
-        free = [c for c in table.columns if c not in (self.id, self.label, self.member)]
+        taken = (self.id, self.label, self.member)
+        free = [column for column in table.columns if column not in taken]
         if reading.probs:
-            chosen = [c for c in table.matching(reading.probs, "--probs") if c in free]
+            chosen = [c for c in table.matching(reading.probs, "--probs") if c not in taken]
             if not chosen:
                 raise InputError(f"--probs {quoted(reading.probs)} names only the id or the label.")
             found = class_columns.named_columns(table, chosen, self.known_names)
@@ -171,7 +172,7 @@ class _Finder:
             members=[],
             predicted=None,
             positive=None,
-            ignored=[c for c in self._siblings(found.columns) if c not in set(found.columns)],
+            ignored=sorted(self._siblings(found.columns).keys() - found.columns),
         )
         if found.layout == "single":
             layout = self._two_classes(layout, found)
@@ -194,7 +195,7 @@ class _Finder:
             if self.recorded or set(self.first_labels) <= set(names):
                 return layout
             own = Names(names)  # a header in capitals takes the labels' spelling
-            spelling = {own.find(label): label for label in self.labels if label not in names}
+            spelling = {own.find(label): label for label in self.labels}
             same = set(self.labels)
             return replace(layout, order=[n if n in same else spelling.get(n, n) for n in names])
         self._check_count(len(names))

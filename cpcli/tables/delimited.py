@@ -66,7 +66,9 @@ class DelimitedShard(Shard):
                 encoding=self._file.encoding,
             ),
             arrow_csv.ParseOptions(
-                self._separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+                delimiter=self._separator,
+                newlines_in_values=True,
+                invalid_row_handler=skip_if_blank,
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from cpcli.arrays import is_number
+from cpcli.arrays import is_number, plain
 from cpcli.messages import InputError, listed, quoted
 from cpcli.names import Names, clean, nearest
 from cpcli.tables.chunk import Chunk
@@ -82,7 +82,7 @@ class Table:
     @cached_property
     def types(self) -> dict[str, pa.DataType]:
         """The columns, each with a type that holds every shard's values."""
-        types = {name: _plain(kind) for name, kind in self.parts[0].types.items()}
+        types = {name: plain(kind) for name, kind in self.parts[0].types.items()}
         names, unnamed = Names(types), self.parts[0].shard.unnamed
         for part in self.parts[1:]:
             theirs = {names.find(name) or name: kind for name, kind in part.types.items()}
@@ -95,9 +95,7 @@ class Table:
                     f"Shards of one table must have the same columns, but beside "
                     f"{self.parts[0].shard.name}, {part.shard.name} {' and '.join(differences)}."
                 )
-            types = {
-                n: _common(kind, _plain(theirs[n])) for n, kind in types.items() if n in theirs
-            }
+            types = {n: _common(kind, plain(theirs[n])) for n, kind in types.items() if n in theirs}
         return types | (self.join.types if self.join else {})
 
     @cached_property
@@ -172,10 +170,6 @@ class Table:
 
     def joined(self, join: Join) -> Table:
         return replace(self, join=join)
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def _common(first: pa.DataType, second: pa.DataType) -> pa.DataType:

@@ -51,12 +51,12 @@ class TierDecoder:
     def __call__(self, chunk: Chunk) -> TierBatch:
         common = self._common(chunk)
         p, succeeded, failed, costs = self.values(chunk)
+        if self._how.predict:
+            p = self._how.predict(common["features"])
         if self._own.tier:
             own = self.tier_of(chunk)[:, None] == np.arange(len(self._layout.tiers))
             p, succeeded, failed = np.where(own, p, np.nan), own & succeeded, own & failed
             costs = None if costs is None else np.where(own, costs, np.nan)
-        if self._how.predict:
-            p = self._how.predict(common["features"])
         return TierBatch(
             p=p,
             succeeded=succeeded,

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cpcli.arrays import is_list, is_text, to_series
+from cpcli.arrays import is_list, is_text, plain, to_series
 from cpcli.lazy import pl
 from cpcli.messages import InputError, counted, warn
 from cpcli.tables.atomic import is_stream
@@ -151,8 +151,8 @@ def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     decoded = _decoded(schema)
     coded = [
         f"{field.name}.list.element" if is_list(field.type) else field.name
-        for field, plain in zip(schema, decoded, strict=True)
-        if field.type != plain.type or field.name == "set_size" or is_text(field.type)
+        for field in schema
+        if field.type != plain(field.type) or field.name == "set_size" or is_text(field.type)
         if field.name != "id"
     ]
     writer = pq.ParquetWriter(
@@ -168,9 +168,4 @@ def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def _decoded(schema: pa.Schema) -> pa.Schema:
-    def plain(kind: pa.DataType) -> pa.DataType:
-        if pa.types.is_list(kind):
-            return pa.list_(plain(kind.value_type))
-        return kind.value_type if pa.types.is_dictionary(kind) else kind
-
     return pa.schema([(field.name, plain(field.type)) for field in schema])

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test bench schemas clean
+
+demo: $(VENV)/.installed
+	@PATH="$(BIN):$$PATH" $(MAKE) --no-print-directory -C examples
+	@echo
+	@echo "Open examples/out/digits.html and examples/out/cascade.html in a browser."
+
+test: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.run $(BENCH)
+
+schemas: $(VENV)/.installed
+	$(BIN)/python -m cpcli.formats.schemas docs/schemas
+
+clean:
+	rm -rf $(VENV) build examples/out
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt scripts/cp
+	$(INSTALL) --no-compile -e .
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt scripts/cp
+	$(INSTALL) --no-compile -e '.[dev]'
+	@touch $@ $(VENV)/.installed

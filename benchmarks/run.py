@@ -1,0 +1,131 @@
+"""Whole processes against the alternatives, in turn: python -m benchmarks.run [PART...]
+
+Times are medians, and memory is the peak resident size. The data takes about 7 GB.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PYTHON = sys.executable
+CPCLI = str(Path(PYTHON).with_name("cpcli"))
+FLOOR = (
+    "import sys, polars as pl; pl.scan_parquet(sys.argv[1])"
+    ".select(pl.selectors.numeric().sum()).collect(engine='streaming')"
+)
+AGREE = (
+    "import sys, polars as pl; a, b = (pl.read_parquet(f)['set'] for f in sys.argv[1:]);"
+    "sys.exit(0 if a.equals(b) else f'{(a != b).sum()} LAC sets differ')"
+)
+
+
+def cp(line):
+    return [CPCLI, *line.split()]
+
+
+def floor(name):
+    return [PYTHON, "-c", FLOOR, name]
+
+
+def run(*commands):
+    """Seconds for the commands together, and the megabytes of the largest."""
+    start, peak = time.perf_counter(), 0
+    for command in commands:
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        if status:
+            sys.exit(f"failed: {command}")
+        peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    return time.perf_counter() - start, peak
+
+
+def compare(title, repeats, **contenders):
+    """Each round runs every contender once, and ratios to the first are taken within a round."""
+    rounds = [[run(*commands) for commands in contenders.values()] for _ in range(repeats)]
+    print(f"\n{title}")
+    for index, name in enumerate(contenders):
+        seconds = statistics.median(each[index][0] for each in rounds)
+        ratio = statistics.median(each[index][0] / each[0][0] for each in rounds)
+        against = (
+            f"{ratio:.1f}× as long" if ratio >= 1 else f"the first takes {1 / ratio:.2f}× this"
+        )
+        memory = max(each[index][1] for each in rounds)
+        print(f"  {name:12}{seconds:7.2f} s{memory:8,.0f} MB  {against * bool(index)}", flush=True)
+
+
+def calibrate(shape, score="lac"):
+    return cp(f"calibrate {shape}-cal.parquet --score {score} -o {shape}-{score}.json")
+
+
+def predict(name, shape, score="lac"):
+    return cp(f"predict {name} -t {shape}-{score}.json -o ours.parquet")
+
+
+def sets(repeats):
+    for score in ("lac", "aps"):
+        for shape in ("tall", "wide"):
+            files = [f"{shape}-cal.parquet", f"{shape}.parquet"]
+            rivals = {
+                name: [[PYTHON, "-m", "benchmarks.rivals", name, score, *files, f"{name}.parquet"]]
+                for name in (("mapie", "script") if score == "lac" else ("mapie",))
+            }
+            ours = [calibrate(shape, score), predict(files[1], shape, score)]
+            compare(f"{shape} {score}", repeats, cp=ours, **rivals, floor=list(map(floor, files)))
+            for name in rivals if score == "lac" else ():
+                run([PYTHON, "-c", AGREE, "ours.parquet", f"{name}.parquet"])
+                print(f"  the sets of {name} are identical")
+
+
+def commands(repeats):
+    run(calibrate("tall"), cp("calibrate tiers-cal.parquet --costs 1,3,8,20,60 -o tiers.json"))
+    for title, line in (
+        ("evaluate, sets", "evaluate tall.parquet -t tall-lac.json"),
+        ("evaluate, 5 tiers", "evaluate tiers.parquet -t tiers.json"),
+        ("route, 5 tiers", "route tiers.parquet -t tiers.json -o ours.parquet"),
+        ("calibrate on 10 million rows", "calibrate tall.parquet -o large.json"),
+    ):
+        compare(title, repeats, cp=[cp(line)], floor=[floor(line.split()[1])])
+    search = "calibrate ten-tiers.parquet --costs 1,2,3,5,8,13,21,34,55,89 -o ten.json --method"
+    methods = {method: [cp(f"{search} {method}")] for method in ("cascade", "selective")}
+    compare("10 tiers, 100,000 rows", repeats, **methods)
+
+
+def memory(repeats):
+    for shape in ("tall", "wide"):
+        run(calibrate(shape))
+        files = {"all": ".parquet", "one_group": "-one-group.parquet", "csv": ".csv"}
+        files |= {"tenth": "-tenth.parquet"} if shape == "tall" else {}
+        runs = {name: [predict(shape + ending, shape)] for name, ending in files.items()}
+        compare(f"predict, {shape}", repeats, **runs)
+
+
+def startup(repeats):
+    run(calibrate("tall"))
+    compare(
+        "start-up: predict on 5,000 rows",
+        repeats * 5,
+        cp=[predict("small.parquet", "tall")],
+        imports=[[PYTHON, "-c", "import polars, numpy"]],
+        help=[cp("--help")],
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (sets, commands, memory, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "bench")
+    arguments = parser.parse_args()
+    os.environ["PYTHONPATH"] = str(ROOT)
+    # In a process of its own: a child's peak memory starts from its parent's.
+    subprocess.run([PYTHON, "-m", "benchmarks.workloads", arguments.folder], check=True)
+    os.chdir(arguments.folder)
+    for name in arguments.parts or parts:
+        parts[name](arguments.repeats)

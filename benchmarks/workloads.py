@@ -1,0 +1,75 @@
+"""The benchmarks' data: seeded, float32, and made once."""
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+
+_CELLS_AT_ONCE = 100_000_000
+
+
+def class_frame(rows, classes, seed):
+    """A calibrated classifier that is right about three times in four."""
+    random = np.random.default_rng(seed)
+    sharpness = 2.2 if classes == 10 else 3.9
+    labels = random.integers(classes, size=rows)
+    values = random.standard_normal((classes, rows), np.float32)
+    values[labels, np.arange(rows)] += sharpness
+    np.exp(values * np.float32(sharpness), out=values)
+    values /= values.sum(axis=0, dtype=np.float64)
+    names = pl.Series([f"c{index}" for index in range(classes)])
+    probs = {f"p_{name}": column for name, column in zip(names, values, strict=True)}
+    return pl.DataFrame({"id": np.arange(rows) + seed * rows, "label": names[labels], **probs})
+
+
+def tier_frame(rows, tiers, seed):
+    random = np.random.default_rng(seed)
+    difficulty = random.normal(0, 2, rows)
+    columns = {"id": np.arange(rows)}
+    for tier, skill in enumerate(np.linspace(0, 3, tiers), 1):
+        p = 1 / (1 + np.exp(difficulty - skill + random.normal(0, 0.5, rows)))
+        columns[f"p_t{tier}"] = p.astype(np.float32)
+        columns[f"success_t{tier}"] = (random.random(rows) < p).astype(np.int8)
+    return pl.DataFrame(columns)
+
+
+def _classes(rows, classes, seed):
+    step = min(rows, _CELLS_AT_ONCE // classes)
+    return pl.concat(class_frame(step, classes, seed + part) for part in range(rows // step))
+
+
+def _one_row_group(source, path):
+    table = pq.read_table(source)
+    pq.write_table(table, path, row_group_size=len(table))
+
+
+def prepare(folder):
+    """Parquet as polars writes it; `one-group` as pyarrow does, in a single row group."""
+    tall, wide = folder / "tall.parquet", folder / "wide.parquet"
+    recipes = {
+        "tall-cal.parquet": lambda path: _classes(100_000, 10, 0).write_parquet(path),
+        "tall.parquet": lambda path: _classes(10_000_000, 10, 1).write_parquet(path),
+        "wide-cal.parquet": lambda path: _classes(25_000, 1000, 0).write_parquet(path),
+        "wide.parquet": lambda path: _classes(200_000, 1000, 1).write_parquet(path),
+        "tiers-cal.parquet": lambda path: tier_frame(100_000, 5, 0).write_parquet(path),
+        "tiers.parquet": lambda path: tier_frame(10_000_000, 5, 1).write_parquet(path),
+        "ten-tiers.parquet": lambda path: tier_frame(100_000, 10, 0).write_parquet(path),
+        "small.parquet": lambda path: pl.read_parquet(tall, n_rows=5000).write_parquet(path),
+        "tall-tenth.parquet": lambda path: pl.read_parquet(tall, n_rows=10**6).write_parquet(path),
+        "tall.csv": lambda path: pl.scan_parquet(tall).sink_csv(path),
+        "wide.csv": lambda path: pl.scan_parquet(wide).sink_csv(path),
+        "tall-one-group.parquet": lambda path: _one_row_group(tall, path),
+        "wide-one-group.parquet": lambda path: _one_row_group(wide, path),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, write in recipes.items():
+        if not (folder / name).exists():
+            print("making", name, flush=True)
+            write(folder / "partial")
+            (folder / "partial").rename(folder / name)
+
+
+if __name__ == "__main__":
+    import sys
+    from pathlib import Path
+
+    prepare(Path(sys.argv[1]))

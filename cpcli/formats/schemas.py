@@ -1,0 +1,34 @@
+"""JSON Schemas of the files, generated from their types: python -m cpcli.formats.schemas FOLDER."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cpcli.formats.model import SuccessModel
+from cpcli.formats.report import Report
+from cpcli.formats.state import MonitorState
+from cpcli.formats.thresholds import Thresholds
+
+_TYPES: dict[str, Any] = {
+    "thresholds": Thresholds,
+    "report": Report,
+    "success-model": SuccessModel,
+    "monitor-state": MonitorState,
+}
+
+
+def schemas() -> dict[str, bytes]:
+    """The contents of each schema file, by its name."""
+    files = {}
+    for name, kind in _TYPES.items():
+        head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"cp {name}"}
+        text = msgspec.json.encode(head | msgspec.json.schema(kind))
+        files[f"{name}.schema.json"] = msgspec.json.format(text, indent=1) + b"\n"
+    return files
+
+
+if __name__ == "__main__":
+    for file_name, content in schemas().items():
+        Path(sys.argv[1], file_name).write_bytes(content)

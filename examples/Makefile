@@ -1,0 +1,28 @@
+# Both jobs as a pipeline. Try a failure with: make GATE=certified
+GATE ?= significant
+COSTS := bayes=1,linear=3,neighbours=20
+
+.PHONY: all gate-digits gate-cascade
+.SECONDARY:
+
+all: out/sets.csv gate-digits out/routes.csv gate-cascade
+
+out/%-cal.csv out/%-test.csv: %.csv
+	@mkdir -p out
+	cp split $< --into out/$*-cal.csv=0.5 --into out/$*-test.csv=0.5 --quiet
+
+out/digits.json: out/digits-cal.csv
+	cp calibrate $< --alpha 0.05 -o $@
+
+out/sets.csv: out/digits-test.csv out/digits.json
+	cp predict $< -t out/digits.json -o $@
+
+out/cascade.json: out/cascade-cal.csv
+	cp calibrate $< --method cascade --costs $(COSTS) --pay visited -o $@
+
+out/routes.csv: out/cascade-test.csv out/cascade.json
+	cp route $< -t out/cascade.json -o $@
+
+# A failed gate still writes its report. Were the report the target, a second make would pass.
+gate-digits gate-cascade: gate-%: out/%-test.csv out/%-cal.csv out/%.json
+	cp evaluate $< -t out/$*.json --calibration out/$*-cal.csv --gate $(GATE) -o out/$*.html

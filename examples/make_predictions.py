@@ -1,0 +1,81 @@
+"""Write the example tables: real models' predictions on scikit-learn's bundled data sets.
+
+Each model is trained on a quarter of its data set and predicts the rest.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+HERE = Path(__file__).parent
+
+
+def parts(data):
+    ids = np.arange(len(data.target))
+    return train_test_split(ids, train_size=0.25, random_state=0, stratify=data.target)
+
+
+def write(name, columns):
+    pl.DataFrame(columns).write_csv(HERE / name, float_precision=4)
+
+
+def class_columns(ids, labels, names, probs):
+    return {"id": ids, "label": np.array(names)[labels]} | {
+        f"p_{name}": column for name, column in zip(names, probs.T, strict=True)
+    }
+
+
+def blocks(images):
+    """The 8×8 pixels as 4×4 means: all that the smaller models see."""
+    return images.reshape(-1, 4, 2, 4, 2).mean(axis=(2, 4)).reshape(-1, 16)
+
+
+def digits():
+    data = load_digits()
+    train, rest = parts(data)
+    small, y = blocks(data.images), data.target
+    model = LogisticRegression(C=0.02, max_iter=2000).fit(small[train], y[train])
+    names = [str(digit) for digit in range(10)]
+    ink = {"ink": data.data[rest].sum(axis=1).astype(int)}
+    write("digits.csv", class_columns(rest, y[rest], names, model.predict_proba(small[rest])) | ink)
+
+    # The same model behind a worse scanner, for the page on shift.
+    later = rest[:600]
+    noise = np.random.default_rng(0).normal(0, 4, data.images[later].shape)
+    noisy = model.predict_proba(blocks((data.images[later] + noise).clip(0, 16)))
+    write("digits_noisy.csv", class_columns(later, y[later], names, noisy))
+
+    tiers = {
+        "bayes": (GaussianNB(var_smoothing=0.1), small),
+        "linear": (LogisticRegression(C=0.02, max_iter=2000), small),
+        "neighbours": (KNeighborsClassifier(3), data.data),
+    }
+    columns = {"id": rest}
+    for tier, (model, features) in tiers.items():
+        probs = model.fit(features[train], y[train]).predict_proba(features[rest])
+        columns[f"p_{tier}"] = probs.max(axis=1)
+        columns[f"success_{tier}"] = (probs.argmax(axis=1) == y[rest]).astype(int)
+    columns |= {f"block_{i}": (small[rest, i] * 4).astype(int) for i in range(16)}
+    write("cascade.csv", columns)
+
+
+def breast_cancer():
+    data = load_breast_cancer()
+    train, rest = parts(data)
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    few = data.data[:, :4]
+    probs = model.fit(few[train], data.target[train]).predict_proba(few[rest])
+    write("breast_cancer.csv", class_columns(rest, data.target[rest], data.target_names, probs))
+
+
+if __name__ == "__main__":
+    digits()
+    breast_cancer()

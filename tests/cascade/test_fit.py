@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from cpcli.cascade.success import auroc
+from tests.support import load, save
+
+
+def tasks(rows, seed):
+    """`cheap` depends on a number with gaps and on a category; `dear` on nothing."""
+    random = np.random.default_rng(seed)
+    length, topic = random.normal(size=rows), random.choice(["maths", "code", "chat"], rows)
+    chance = 1 / (1 + np.exp(1.5 * length + 2 * (topic == "maths") - 1.5))
+    return pl.DataFrame(
+        {
+            "id": np.arange(rows) + seed * 10**6,
+            "length": pl.Series(np.where(random.random(rows) < 0.1, np.nan, length)).fill_nan(None),
+            "topic": topic,
+            "chance": chance,
+            "success_cheap": random.random(rows) < chance,
+            "success_dear": random.random(rows) < 0.9,
+        }
+    )
+
+
+@pytest.fixture
+def fitted(cp):
+    save("train.csv", tasks(600, 0))
+    save("cal.parquet", tasks(1000, 1))
+    return cp("fit train.csv --features length,topic -o model.json")
+
+
+def test_the_model_learns_keeps_order_and_admits_where_it_cannot(cp, fitted):
+    assert "For 'dear' the model is no better than the base rate" in fitted.err
+    cheap = load("model.json")["tiers"][0]["quality"]
+    best = roc_auc_score(*tasks(600, 0).select("success_cheap", "chance"))
+    assert best - 0.05 < cheap["auroc"] < best
+    assert cheap["brier"] < 0.8 * cheap["base_brier"]
+    assert cheap["calibration_error"] < 0.07
+    new = tasks(2000, 2)
+    save("new.csv", new.select("topic", "length", "id"))
+    cp("calibrate cal.parquet --model model.json --alpha 0.49 --method joint -o t.json")
+    cp("route new.csv -t t.json --model model.json -o routes.parquet")
+    p = pl.read_parquet("routes.parquet")["p_success"]
+    assert (p - new["chance"]).abs().mean() < 0.08
+    assert p.n_unique() > 100  # isotonic steps alone would give about twenty
+
+
+def test_the_guarantee_holds_through_the_model(cp, fitted):
+    save("test.csv", tasks(5000, 2).with_columns(pl.col("topic").replace("chat", "chat ")))
+    cp("calibrate cal.parquet --model model.json --method joint -o t.json")
+    report = cp("evaluate test.csv -t t.json --model model.json --gate significant -o -").json
+    assert report["violation_rate"] > 0.03
+
+
+def test_thresholds_refuse_any_model_but_their_own(cp, refused, fitted):
+    cp("calibrate cal.parquet --model model.json -o t.json")
+    cp("fit train.csv --features length -o other.json")
+    refused("route cal.parquet -t t.json --model other.json", "another model")
+    refused("evaluate cal.parquet -t t.json", "Give it with --model")
+    save("bare.csv", "length\n1\n")
+    refused("route bare.csv -t t.json --model model.json", "lacks features", "'topic'")
+
+
+def test_calibrating_on_training_rows_is_warned_against(cp, fitted):
+    assert "training rows" not in cp("calibrate cal.parquet --model model.json").err
+    save("mixed.parquet", pl.concat([tasks(600, 0)[::3], tasks(500, 1)]))
+    assert "of the model's training rows" in cp("calibrate mixed.parquet --model model.json").err
+
+
+def test_outcomes_are_refused_as_features(refused):
+    save("train.csv", tasks(100, 0).with_columns(won=pl.col("success_cheap").cast(int)))
+    refused("fit train.csv --features 'length,succ*'", "'success_cheap'", "cannot be features")
+    refused("fit train.csv --features length,won", "'won' is the outcome of 'cheap'")
+
+
+def test_the_same_rows_in_another_order_give_the_same_bytes(cp, fitted):
+    save("other.csv", tasks(600, 0).reverse())
+    with open("model.json") as file:
+        assert cp("fit other.csv --features length,topic").out == file.read()
+
+
+def test_damaged_trees_never_reach_xgboost(refused, fitted):
+    model = load("model.json")
+    classifier = model["tiers"][0]["classifier"]
+    classifier["booster"] = classifier["booster"].replace(
+        '"left_children":[1', '"left_children":[99'
+    )
+    save("model.json", json.dumps(model))
+    refused("calibrate cal.parquet --model model.json", "model.json is damaged", "digest")
+
+
+def test_auroc_agrees_with_scikit_learn():
+    random = np.random.default_rng(0)
+    p, y = random.integers(0, 5, 200) / 4, random.random(200) < 0.4
+    assert auroc(p, y) == pytest.approx(roc_auc_score(y, p))

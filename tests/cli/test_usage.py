@@ -1,0 +1,131 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from cpcli.cli.commands import COMMANDS
+from cpcli.jobs import calibrate
+from tests.support import CPCLI, ENVIRONMENT, class_table, save, shell, tier_table
+
+
+@pytest.fixture
+def tables(cp):
+    save("classes.csv", class_table(200).with_columns(w=1))
+    save("tiers.csv", tier_table(200).with_columns(w=1))
+    cp("calibrate classes.csv -o sets.json")
+    cp("calibrate tiers.csv -o tiers.json")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("calibrate classes.csv --alpha 5", "use --alpha 0.05"),
+        ("calibrate classes.csv --alpha 95", "use --alpha 0.05"),
+        ("calibrate classes.csv --alpha nan", "between 0 and 1"),
+        ("calibrate classes.csv --confidence 90", "use --confidence 0.9"),
+        ("calibrate classes.csv --by sight", "Did you mean 'site'?"),
+        ("calibrate classes.csv --method joint", "--method cannot be used"),
+        ("calibrate classes.csv --penalty 0.1", "--penalty cannot be used"),
+        ("calibrate classes.csv --clustered --by site", "--by cannot be used"),
+        ("calibrate classes.csv --weights w --confidence 0.9", "--confidence cannot be used"),
+        ("calibrate classes.csv --label-shift", "without --target"),
+        ("calibrate classes.csv --target classes.csv", "either --features"),
+        ("calibrate classes.csv --encoding klingon", "not a known encoding"),
+        ("calibrate classes.csv --separator ab", "one character"),
+        ("calibrate classes.csv -o t.csv", "holds JSON"),
+        ("calibrate tiers.csv --score aps", "--score cannot be used"),
+        ("calibrate tiers.csv --loss regret", "--loss cannot be used"),
+        ("calibrate tiers.csv --weights w --method cascade", "use --method joint"),
+        ("calibrate tiers.csv --costs small=1,large=3", "no cost for 'medium'"),
+        ("calibrate tiers.csv --costs small=1,medium=x,large=3", "'x' is not a number"),
+        ("predict classes.csv -t sets.json --p-values", "--calibration"),
+        ("predict classes.csv -t sets.json --calibration classes.csv", "without --p-values"),
+        ("predict classes.csv -t sets.json --weights w", "calibrated with --weights"),
+        ("predict classes.csv -t tiers.json", "wrong kind"),
+        ("predict tiers.csv -t sets.json", "is a table of tiers"),
+        ("route classes.csv -t tiers.json", "does not have the tiers"),
+        ("evaluate classes.csv -t sets.json --alphas 0.1", "without --calibration"),
+        ("evaluate classes.csv -t sets.json --repeats 3", "without --sizes"),
+        ("evaluate classes.csv -t sets.json --gate-each", "without --gate"),
+        ("evaluate classes.csv -t sets.json --max-cost 1", "--max-cost cannot be used"),
+        ("evaluate classes.csv -t sets.json -o report.pdf", "does not give a format"),
+        ("evaluate tiers.csv -t tiers.json --max-set-size 1", "--max-set-size cannot be used"),
+        ("monitor classes.csv -t sets.json --state s.json", "needs --calibration"),
+        ("calibrate classes.csv --score best", "best"),
+    ],
+)
+def test_bad_usage_exits_2_and_names_the_way_out(refused, tables, line, words):
+    refused(line, words)
+
+
+def test_flags_that_do_nothing_or_look_mistaken_get_a_word(cp, tables):
+    assert "use --alpha 0.05" in cp("calibrate classes.csv --alpha 0.95").err
+    assert "--label has no effect" in cp("predict classes.csv -t sets.json --label label").err
+    assert "--seed has no effect" in cp("route tiers.csv -t tiers.json --seed 1").err
+
+
+def test_calibrate_prints_the_guarantee_apart_from_the_data(cp, tables):
+    piped = cp("calibrate classes.csv -o -")
+    assert piped.json["guarantee"] in piped.err
+    assert piped.json["guarantee"] in cp("calibrate classes.csv -o t.json").out
+    assert cp("calibrate classes.csv -o t.json --quiet").text == ""
+
+
+def test_a_bug_exits_3_and_never_1(tables, monkeypatch, capsys):
+    from cpcli.cli.main import main
+
+    monkeypatch.setattr(calibrate, "run", lambda *_: 1 / 0)
+    assert main(["calibrate", "classes.csv"]) == 3
+    assert "this is a bug" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", [each.__name__ for each in COMMANDS])
+def test_help_groups_its_options_and_shows_an_example(cp, command):
+    text = cp(f"{command} --help").text
+    assert f"Example: cp {command} " in text
+    assert "─ Input ─" in text
+
+
+def imported(*arguments):
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", *CPCLI[1:], *arguments], capture_output=True, text=True
+    )
+    assert run.returncode == 0
+    return {line.split("|")[-1].strip().split(".")[0] for line in run.stderr.splitlines()}
+
+
+def test_slow_libraries_are_imported_only_where_they_are_used(tables):
+    slow = {"scipy", "xgboost", "matplotlib", "pandas"}
+    assert not imported("calibrate", "--help") & {*slow, "polars", "numpy", "pyarrow"}
+    found = imported("predict", "classes.csv", "-t", "sets.json", "-o", "sets.parquet")
+    assert "numpy" in found
+    assert not found & slow
+
+
+def test_shell_completion():
+    asking = "_CPCLI_COMPLETE=complete_bash COMP_WORDS='cpcli {}' COMP_CWORD={} cpcli"
+    assert shell(asking.format("ca", 1)).stdout.split() == ["calibrate"]
+    assert shell(asking.format("evaluate --gate s", 3)).stdout.split() == ["strict", "significant"]
+
+
+def test_progress_shows_on_a_terminal_only(tables):
+    code = "from cpcli.cli import console, main; console._PATIENCE = 0; main.console_script()"
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        "predict",
+        "classes.csv",
+        "-t",
+        "sets.json",
+        "-o",
+        "s.csv",
+    ]
+    screen, terminal = pty.openpty()
+    subprocess.run(command, stderr=terminal, env=ENVIRONMENT | {"TERM": "xterm"}, check=True)
+    os.close(terminal)
+    assert b"rows/s" in os.read(screen, 10_000)
+    os.close(screen)
+    assert subprocess.run(command, capture_output=True).stderr == b""

@@ -1,0 +1,74 @@
+"""Stored files open in every later release, and a bad one gets a message that says how it is bad.
+
+`v1` holds a file of each kind in format 1, with the tables behind them. `expected.json`
+lists commands on them and what those print. Never regenerate any of it.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from cpcli.formats.schemas import schemas
+from tests.support import ROOT, load, save
+
+V1 = Path(__file__).parent / "v1"
+
+
+@pytest.fixture
+def stored(cp):
+    shutil.copytree(V1, ".", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "printed"), load(V1 / "expected.json").items(), ids=lambda v: v[:60]
+)
+def test_format_1_still_gives_the_same_decisions(cp, stored, line, printed):
+    assert cp(line).out == printed
+
+
+def test_a_format_1_state_goes_on_from_where_it_was(cp, stored):
+    line = "-t adapted.json --calibration classes.csv --state state.json --adapt adapted.json"
+    assert "counted once" in cp(f"monitor new.csv {line}").out
+    cp(f"monitor classes.csv {line}")
+    assert (load("state.json")["rows"], load("adapted.json")["rule"]["updates"]) == (132, 2)
+
+
+def test_the_published_schemas_are_current_and_fit_the_files():
+    for name, content in schemas().items():
+        assert load(ROOT / "docs/schemas" / name) == json.loads(content), "run `make schemas`"
+    for name, schema in (
+        ("weighted", "thresholds"),
+        ("model", "success-model"),
+        ("state", "monitor-state"),
+    ):
+        jsonschema.validate(
+            load(V1 / f"{name}.json"), load(ROOT / f"docs/schemas/{schema}.schema.json")
+        )
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda text: text[:200], "is damaged"),
+        (lambda text: "", "is damaged"),
+        (lambda text: "[1]", "is damaged"),
+        (lambda text: text.replace('"alpha": 0.1', '"alpha": 10'), "$.alpha"),
+        (lambda text: text.replace('"alpha": 0.1', '"alpha": NaN'), "is damaged"),
+        (lambda text: text.replace('"threshold":', '"limit":', 1), "$.thresholds[0]"),
+        (lambda text: text.replace('"class": "c1"', '"class": "c0"'), "do not match the classes"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer release"),
+        (lambda text: (V1 / "model.json").read_text(), "it holds a success model"),
+        (lambda text: (V1 / "cascade.json").read_text(), "for `cp route`"),
+    ],
+)
+def test_a_bad_thresholds_file_says_how_it_is_bad(refused, stored, damage, words):
+    save("t.json", damage(Path("by-label.json").read_text()))
+    refused("predict new.csv -t t.json", "t.json", words)
+
+
+def test_a_file_saved_by_an_editor_still_opens(cp, stored):
+    save("t.json", "\ufeff" + Path("by-label.json").read_text().replace("\n", "\r\n"))
+    assert cp("predict new.csv -t t.json").out == cp("predict new.csv -t by-label.json").out

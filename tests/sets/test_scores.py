@@ -1,0 +1,85 @@
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+
+from cpcli import ConformalSetPredictor
+from cpcli.formats.thresholds import Score
+from cpcli.sets.scores import all_scores
+from tests.support import class_table, load, save, sets_in
+
+
+@pytest.mark.parametrize(
+    ("score", "expected"),
+    [
+        (Score("lac"), [0.8, 0.5, 0.8, 0.9]),
+        (Score("margin"), [0.3, -0.3, 0.3, 0.4]),
+        (Score("aps"), [0.6, 0.25, 0.8, 0.95]),
+        (Score("raps", penalty=0.1, free_ranks=2), [0.6, 0.25, 0.9, 1.15]),
+        (Score("saps", penalty=0.2), [0.6, 0.25, 0.8, 1.0]),
+        (Score("topk"), [1.5, 0.5, 2.5, 3.5]),
+        (Score("lac", temperature=0.5), [1 - 4 / 34, 1 - 25 / 34, 1 - 4 / 34, 1 - 1 / 34]),
+    ],
+)
+def test_scores_worked_by_hand_with_a_tie_broken_by_class_order(score, expected):
+    found = all_scores(score, np.array([[0.2, 0.5, 0.2, 0.1]]), u=np.array([0.5]))
+    assert found[0] == approx(expected)
+
+
+def test_auto_says_what_it_picked_and_leaves_those_rows_out(cp):
+    save("cal.csv", class_table(1000, classes=8))
+    run = cp("calibrate cal.csv --score auto")
+    assert f"Picked --score {run.json['settings']['score']['name']}" in run.err
+    assert (run.json["settings"]["set_aside"], run.json["thresholds"][0]["n"]) == (200, 800)
+
+
+def test_auto_leaves_lac_when_only_the_ranks_can_be_trusted(cp):
+    table, random = class_table(4000, classes=20, sharpness=1.8), np.random.default_rng(0)
+    probs = table.select("^p_.*$").to_numpy() ** random.choice([0.02, 12], (4000, 1))
+    names = [f"p_c{i}" for i in range(20)]
+    save(
+        "cal.parquet", table.with_columns(pl.DataFrame(probs / probs.sum(1, keepdims=True), names))
+    )
+    sizes = []
+    for score in ("lac", "topk", "auto"):
+        cp(f"calibrate cal.parquet --score {score} -o t.json")
+        sizes.append(cp("evaluate cal.parquet -t t.json -o -").json["mean_set_size"])
+    assert sizes[2] == approx(sizes[1], rel=0.05)
+    assert sizes[2] < sizes[0]
+
+
+def test_a_given_penalty_is_not_tuned(cp):
+    save("cal.csv", class_table(500))
+    settings = cp("calibrate cal.csv --score raps --penalty 0.07 --free-ranks 2").json["settings"]
+    assert (settings["score"]["penalty"], settings["score"]["free_ranks"]) == (0.07, 2)
+    assert settings["set_aside"] == 0
+
+
+def test_non_empty_adds_only_the_top_class_to_empty_sets(cp):
+    save("cal.csv", "label,p_a,p_b\n" + "a,.9,.1\n" * 20)
+    save("new.csv", "p_a,p_b\n.4,.6\n.95,.05\n")
+    cp("calibrate cal.csv -o t.json")
+    assert cp("predict new.csv -t t.json").out.split()[1:] == ["[],0,true", '"[""a""]",1,false']
+    cp("predict new.csv -t t.json --non-empty -o sets.parquet")
+    assert sets_in("sets.parquet") == [["b"], ["a"]]
+
+
+def test_clusters_part_easy_classes_from_hard_ones(cp):
+    easy, hard = (class_table(6000, 10, seed, sharp) for seed, sharp in ((0, 2.5), (1, 0.8)))
+    is_easy = pl.col("label") < "c5"
+    save("cal.parquet", pl.concat([easy.filter(is_easy), hard.filter(~is_easy)]))
+    cp("calibrate cal.parquet --clustered -o t.json")
+    clusters = [entry["cluster"] for entry in load("t.json")["thresholds"]]
+    assert not set(clusters[:5]) & set(clusters[5:])
+
+
+def test_lac_sets_are_those_of_mapie():
+    pytest.importorskip("mapie")
+    from benchmarks.rivals import mapie_sets
+
+    table = class_table(3000, classes=6, sharpness=1.2)
+    probs = table.select("^p_.*$").to_numpy()
+    labels = table["label"].str.slice(1).cast(int).to_numpy()
+    ours = ConformalSetPredictor(0.1).calibrate(probs[:1000], labels[:1000])
+    theirs = mapie_sets(probs[:1000], labels[:1000], probs[1000:], "lac")
+    assert (ours.predict_mask(probs[1000:]) == theirs).all()

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from cpcli.stats.evidence import Evidence, Pool, gather
+from cpcli.stats.gates import judge, significant
+
+RUNS = 3000
+
+
+def misses(random, n, m, shift=0.0):
+    """Uniform scores: calibrate at α = 0.1 on n, and count the misses among m."""
+    threshold = np.sort(random.random(n))[int(np.ceil(0.9 * (n + 1))) - 1]
+    return int((random.random(m) + shift > threshold).sum())
+
+
+def failure_rate(n, m, shift=0.0, rates=1, runs=RUNS):
+    random = np.random.default_rng(n + m)
+    files = (
+        [Evidence("", misses(random, n, m, shift), m, [Pool(m, n)]) for _ in range(rates)]
+        for _ in range(runs)
+    )
+    return np.mean([any(significant(evidence, 0.1)) for evidence in files])
+
+
+@pytest.mark.parametrize(("n", "m", "rates"), [(1000, 5000, 1), (104, 2000, 1), (500, 2000, 4)])
+def test_significant_raises_about_one_percent_false_alarms(n, m, rates):
+    most, fewest = stats.binom.ppf([0.999, 0.001], RUNS, [0.01, 0.007]) / RUNS
+    assert fewest <= failure_rate(n, m, rates=rates) <= most
+
+
+def test_significant_catches_a_real_shortfall():
+    assert failure_rate(1000, 5000, shift=0.05, runs=300) > 0.95
+
+
+def test_with_units_false_alarms_come_back_to_one_percent():
+    random, runs = np.random.default_rng(0), 1000
+    plain = allowed = 0
+    for _ in range(runs):
+        sizes = random.geometric(0.2, 1000)
+        unit = np.repeat(np.arange(1000), sizes)
+        scores = random.normal(size=1000)[unit] + 0.4 * random.normal(size=len(unit))
+        cal, test = scores[unit < 500], unit >= 500
+        bad = scores[test] > np.sort(cal)[int(np.ceil(0.9 * (len(cal) + 1))) - 1]
+        rows = {"n": np.ones(len(bad), int), "bad": bad, "cell": np.zeros(len(bad), int)}
+        plain += significant([gather("", rows, np.array([len(cal)]))], 0.1)[0]
+        allowed += significant(
+            [gather("", rows | {"unit": unit[test]}, np.array([len(cal)]))], 0.1
+        )[0]
+    assert plain > 0.1 * runs
+    assert 1 <= allowed <= stats.binom.ppf(0.999, runs, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("count", "verdicts"),
+    [
+        (80, (True, True, True)),
+        (100, (True, True, False)),
+        (101, (False, True, False)),
+        (150, (False, False, False)),
+    ],
+)
+def test_the_three_gates_ask_different_questions(count, verdicts):
+    gate = judge("strict", 0.1, [Evidence("overall", count, 1000, [Pool(1000, 1000)])])
+    assert gate.verdicts == dict(zip(("strict", "significant", "certified"), verdicts, strict=True))
+    assert gate.passed is verdicts[0]
+    assert ("calibrate with --alpha 0.077" in gate.message) is not verdicts[0]
+
+
+def test_a_rate_of_nothing_violates_nothing():
+    gate = judge("certified", 0.1, [Evidence("small selective", 0, 0, [])])
+    assert gate.passed
+    assert gate.checks[0].value is None

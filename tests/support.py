@@ -1,0 +1,100 @@
+"""Tables with a known truth, and ways to read what commands wrote."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+CPCLI = [sys.executable, "-m", "cpcli"]
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+}
+
+
+def shell(line, **options):
+    """Runs a line in sh, with this environment's `cp` and `cpcli` first on the PATH."""
+    options = {"env": ENVIRONMENT, "timeout": 200} | options
+    return subprocess.run(line, shell=True, capture_output=True, text=True, **options)
+
+
+def save(name, table):
+    """A data frame or a dict of columns in the name's format, or text or bytes as they are."""
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(table, str | bytes):
+        path.write_bytes(table.encode() if isinstance(table, str) else table)
+        return
+    frame = pl.DataFrame(table)
+    with path.open("wb") as file:
+        {
+            ".parquet": frame.write_parquet,
+            ".csv": frame.write_csv,
+            ".tsv": lambda file: frame.write_csv(file, separator="\t"),
+            ".jsonl": frame.write_ndjson,
+            ".arrow": frame.write_ipc,
+            ".arrows": frame.write_ipc_stream,
+        }[path.suffix](file)
+
+
+def load(name):
+    return json.loads(Path(name).read_text())
+
+
+def sets_in(name):
+    return pl.read_parquet(name)["set"].to_list()
+
+
+def with_scores(scores, **columns):
+    """Rows of class a whose LAC scores are these."""
+    p = [round(1 - score, 10) for score in scores]
+    return pl.DataFrame({"label": ["a"] * len(p), "p_a": p, "p_b": list(scores), **columns})
+
+
+def class_table(rows, classes=4, seed=0, sharpness=2.0, votes=None, shares=None):
+    """Calibrated predictions, or with `votes` their shares of so many votes: ties and zeros."""
+    random = np.random.default_rng(seed)
+    labels = random.choice(classes, rows, p=shares)
+    logits = sharpness * (random.normal(size=(rows, classes)) + sharpness * np.eye(classes)[labels])
+    probs = np.exp(logits - logits.max(axis=1, keepdims=True))
+    probs /= probs.sum(axis=1, keepdims=True)
+    if votes:
+        probs = random.multinomial(votes, probs) / votes
+    return pl.DataFrame(
+        {
+            "id": random.integers(2**40) + np.arange(rows),
+            "label": np.char.add("c", labels.astype(str)),
+            **{f"p_c{index}": column for index, column in enumerate(probs.T)},
+            "site": random.choice(["north", "south"], rows),
+        }
+    )
+
+
+def tier_arrays(rows, random, skills=(0.5, 1.5, 3.0), ties=False, misleading=None):
+    """Tiers that share each task's difficulty. A misleading tier is surest where it fails."""
+    margin = np.array(skills) - random.normal(0, 2.5, (rows, 1))
+    succeeded = margin + random.logistic(size=margin.shape) > 0
+    p = 1 / (1 + np.exp(-margin - random.normal(0, 0.7, margin.shape)))
+    if misleading is not None:
+        p[:, misleading] = 1 - p[:, misleading]
+    return (np.floor(p * 12) / 12 if ties else p), succeeded
+
+
+def tier_table(rows, seed=0, **options):
+    p, succeeded = tier_arrays(rows, np.random.default_rng(seed), **options)
+    columns = {"id": np.arange(rows) + seed * 10**6}
+    for tier, own, outcome in zip(("small", "medium", "large"), p.T, succeeded.T, strict=True):
+        columns |= {f"p_{tier}": own, f"success_{tier}": outcome.astype(int)}
+    return pl.DataFrame(columns)
+
+
+def long_form(wide, tiers=("small", "medium", "large")):
+    return pl.concat(
+        wide.select("id", tier=pl.lit(tier), psuccess=f"p_{tier}", outcome=f"success_{tier}")
+        for tier in tiers
+    )

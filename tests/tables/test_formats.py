@@ -1,0 +1,139 @@
+"""One table gives one result in every format, column order and sharding."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from cpcli.tables import parquet, shard
+from tests.support import class_table, load, save, shell, tier_table
+
+FORMATS = [".parquet", ".csv", ".tsv", ".jsonl", ".arrow", ".arrows", ".csv.gz", ".jsonl.zst"]
+
+
+def save_as(name, table):
+    path = Path(name)
+    if path.suffix in (".gz", ".zst"):
+        save(path.with_suffix(""), table)
+        with pa.output_stream(name) as out:
+            out.write(path.with_suffix("").read_bytes())
+        path.with_suffix("").unlink()
+    else:
+        save(name, table)
+
+
+def shards(data, table, folder):
+    cuts = sorted(data.draw(st.lists(st.integers(1, len(table) - 1), max_size=3, unique=True)))
+    for number, (start, end) in enumerate(zip([0, *cuts], [*cuts, len(table)], strict=True)):
+        name = f"{folder}/{number}{data.draw(st.sampled_from(FORMATS))}"
+        save_as(name, table[start:end].select(data.draw(st.permutations(table.columns))))
+
+
+@given(
+    data=st.data(),
+    seed=st.integers(0, 99),
+    votes=st.sampled_from([None, 8]),
+    narrow=st.booleans(),
+    flags=st.sampled_from(
+        ["", "--by label", "--score aps", "--score raps --by site", "--score auto", "--clustered"]
+    ),
+)
+def test_sets_are_the_same_however_the_table_is_saved(cp, data, seed, votes, narrow, flags):
+    table = class_table(150, 3, seed, 1, votes).cast(
+        {pl.Float64: pl.Float32 if narrow else pl.Float64}
+    )
+    save("plain.parquet", table)
+    cp(f"calibrate plain.parquet {flags} -o plain.json")
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        shards(data, table, folder)
+        cp(f"calibrate {folder} {flags} -o other.json")
+        assert (
+            cp(f"predict {folder} -t other.json").out
+            == cp("predict plain.parquet -t plain.json").out
+        )
+    plain, other = (
+        [e["threshold"] for e in load(f"{name}.json")["thresholds"]] for name in ("plain", "other")
+    )
+    assert other == approx(plain, abs=2e-7 * narrow, rel=0)
+
+
+@given(
+    data=st.data(),
+    seed=st.integers(0, 99),
+    method=st.sampled_from(["failed-only", "selective", "cascade"]),
+)
+def test_routes_are_the_same_however_the_table_is_saved(cp, data, seed, method):
+    table = tier_table(300, seed, ties=seed % 2)
+    flags = f"--method {method} --alpha 0.2 --tiers small,medium,large"
+    save("plain.parquet", table.reverse())
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        shards(data, table, folder)
+        assert cp(f"calibrate {folder} {flags}").out == cp(f"calibrate plain.parquet {flags}").out
+
+
+@pytest.mark.parametrize("classes", [3, 150])
+def test_the_size_of_row_groups_and_batches_makes_no_difference(cp, monkeypatch, classes):
+    table = class_table(500, classes)
+    table.write_parquet("one.parquet")
+    table.write_parquet("many.parquet", row_group_size=7)
+    cp("calibrate one.parquet --score raps -o t.json")
+
+    def results(name):
+        lines = (
+            f"calibrate {name} --score raps",
+            f"predict {name} -t t.json",
+            f"evaluate {name} -t t.json --by site -o -",
+        )
+        return [cp(line).out for line in lines]
+
+    expected = results("one.parquet")
+    monkeypatch.setattr(shard, "_BATCH_ROWS", 64)
+    monkeypatch.setattr(parquet, "_PIECE_CELLS", 1000)
+    assert results("one.parquet") == results("many.parquet") == expected
+
+
+def test_hive_partitions_give_their_columns(cp):
+    table = class_table(200).with_columns(pl.col("site").replace("north", "far north/2"))
+    table.write_parquet("whole.parquet")
+    for site, folder in (("far north/2", "far%20north%2F2"), ("south", "south")):
+        save(f"lake/site={folder}/0.parquet", table.filter(site=site).drop("site"))
+    save("lake/_SUCCESS", "")
+    expected = cp("calibrate whole.parquet --by site").out
+    assert (
+        cp("calibrate lake --by site").out
+        == cp("calibrate 'lake/*/*.parquet' --by site").out
+        == expected
+    )
+
+
+def test_standard_input_serves_a_command_with_several_passes(cp):
+    save("cal.csv", class_table(300))
+    save("cal.parquet", class_table(300))
+    expected = cp("calibrate cal.csv --score raps").out
+    for name in ("cal.csv", "cal.parquet"):
+        assert shell(f"cat {name} | cpcli calibrate - --score raps -o -").stdout == expected
+
+
+def test_shards_that_do_not_make_a_table_are_refused(cp, refused):
+    table = class_table(50)
+    save("a.parquet", table)
+    save("b.csv", table.rename({"p_c3": "p_c4"}))
+    refused("calibrate a.parquet b.csv", "b.csv lacks 'p_c3' and also has 'p_c4'")
+    refused("calibrate a.parquet ./a.parquet", "given twice")
+    refused("calibrate 'c*.csv'", "no such file")
+    save("cut.parquet", Path("a.parquet").read_bytes()[:-100])
+    refused("calibrate cut.parquet", "cut.parquet is truncated or damaged")
+    save(
+        "nan.parquet", table.with_columns(p_c1=np.where(np.arange(50) == 6, np.nan, table["p_c1"]))
+    )
+    refused("calibrate a.parquet nan.parquet", "nan.parquet, row 7, column 'p_c1'", "'NaN'")
+    cp("calibrate a.parquet -o t.json")
+    save("empty.parquet", table.clear())
+    refused("evaluate empty.parquet -t t.json --gate strict", "empty table")
+    assert cp("calibrate empty.parquet a.parquet").out == cp("calibrate a.parquet").out

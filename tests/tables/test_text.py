@@ -1,0 +1,150 @@
+"""Text files as people and spreadsheets save them."""
+
+import gzip
+import re
+import unicodedata
+
+import polars as pl
+import pytest
+
+from cpcli import limits
+from tests.support import class_table, save, tier_table
+
+ROUNDED = pl.col(pl.Float64).round(4)
+IDS = pl.format("0{}", pl.int_range(40)).alias("id")
+CLASSES = (
+    class_table(40, 3, sharpness=1).with_columns(ROUNDED, IDS).write_csv().replace("c1", "café")
+)
+TIERS = tier_table(40).with_columns(ROUNDED, IDS).write_csv()
+
+
+def each_line(change):
+    return lambda text: "".join(change(line) + "\n" for line in text.splitlines())
+
+
+def each_field(change):
+    return each_line(lambda line: ",".join(map(change, line.split(","))))
+
+
+FORMS = {
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": each_field(lambda field: f'"{field.replace(".", ",")}"'),
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "no last line end": str.rstrip,
+    "spaces": each_field(lambda field: f" {field}\u00a0"),
+    "capital prefixes": lambda text: re.sub(r"\b(p_|success_|label)", lambda m: m[0].upper(), text),
+    "id last": each_line(lambda line: ",".join(line.split(",")[1:] + line.split(",")[:1])),
+    "empty columns": each_line(lambda line: f",{line},,"),
+    "notes": lambda text: text.replace("\n", ',"a, ""b""\nc"\n'),
+    "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,,\n  \n,,,,,,\n"),
+    "title": lambda text: "Results, March\n\n" + text,
+    "padded title": lambda text: "Model run,,,,,\r\nExported,2024-03-01,,,,\r\n,,,,,\r\n" + text,
+    "Excel's hint": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "decomposed accents": lambda text: unicodedata.normalize("NFD", text),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+def result(cp, text, command, flags=""):
+    save("odd [1] *é/t[1].csv", text)
+    cp(f"calibrate 'odd [1] *é/t[1].csv' {flags} -o t.json")
+    return cp(f"{command} 'odd [1] *é/t[1].csv' {flags} -t t.json").out
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("text", "command"), [(CLASSES, "predict"), (TIERS, "route")], ids=["classes", "tiers"]
+)
+def test_a_resaved_file_gives_the_result_of_the_clean_one(cp, form, text, command):
+    clean = result(cp, text, command)
+    assert "\n07," in clean
+    assert result(cp, FORMS[form](text), command) == clean
+
+
+def test_a_header_in_capitals_takes_the_spelling_of_the_labels(cp):
+    header, rows = CLASSES.split("\n", 1)
+    assert result(
+        cp, f"{header.replace('p_', 'P_').replace('c', 'C')}\n{rows}", "predict"
+    ) == result(cp, CLASSES, "predict")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_need_the_flag(cp, refused, encoding):
+    clean = result(cp, CLASSES, "predict")
+    assert result(cp, CLASSES.encode(encoding), "predict", f"--encoding {encoding}") == clean
+    refused("calibrate 'odd [1] *é/t[1].csv'", "is not utf-8 text", "--encoding")
+
+
+HEAD = "label,p_a,p_b,note\n"
+GOOD = "a,0.9,0.1,x\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (HEAD + GOOD + "\nb,0,7,0.3,x\n", ["row 2 (line 4)", "5 fields", "b,0,7,0.3,x"]),
+        (HEAD + GOOD * 99 + "b,0.7,0.3\n", ["row 100", "3 fields"]),
+        (HEAD + "a,0,9,0,1,x\n" * 9, ["row 1", "6 fields"]),
+        (HEAD + GOOD + 'a,0.9,0.1,"x\n' + GOOD, ["row 2", "quote is not closed"]),
+        ("label,p_a,p_a \na,.5,.5\n", ["duplicate", "'p_a'"]),
+        (HEAD + GOOD + "a,inf,0,x\n", ["row 2", "'p_a'", "'inf'", "finite"]),
+        (HEAD + GOOD + "a,high,0,x\n", ["row 2", "'p_a'", "'high' is not a number"]),
+        (HEAD + GOOD + ",,,x\n", ["row 2", "empty value"]),
+        (HEAD + GOOD + ",0.5,0.5,x\n", ["row 2", "'label'", "empty value"]),
+        (HEAD + "a,90,10,x\n", ["row 1", "'90'", "percentages"]),
+        (HEAD + "a,90%,10%,x\n", ["'90%'", "percentages"]),
+        (HEAD + "a,2.1,-1.3,x\n", ["'2.1'", "--values logits"]),
+        ("label,p_apple,p_pear\napple,1,0\naple,1,0\n", ["row 2", "Did you mean 'apple'?"]),
+        ("p_x,success_x,success_y\n.5,1,1\n.5,maybe,1\n", ["row 2", "'success_x'", "'maybe'"]),
+        ("p_x,success_x,success_y\n.5,1,1\n.5,2,1\n", ["row 2", "'2' is not an outcome"]),
+        ("p_x,success_x,success_y\n.5,1,1\nNaN,1,1\n", ["row 2", "'p_x'", "'NaN'"]),
+        ("p_x,success_x,success_y\n.5,1,1\n.5,,1\n", ["row 2", "'success_x'", "empty"]),
+        ("p_x,success_x,success_y\n65,1,1\n", ["'65'", "percentages"]),
+        ("p_x;success_x;success_y;cost_x;cost_y\n.5;1;1;1;1,250\n", ["'1,250'", "thousands"]),
+        (HEAD, ["empty table"]),
+        (HEAD + ",,,\n", ["empty table"]),
+        ("", ["is empty"]),
+        (b"PK\x03\x04....", ["spreadsheet"]),
+        (gzip.compress(CLASSES.encode(), mtime=0)[:-40], ["truncated"]),
+        ((HEAD + GOOD * 5000).encode() + b"a,0.9,0.1,caf\xe9\n", ["--encoding"]),
+        ('{"label": "a", "p_a": 1, "p_b": 0}\n{"label": "a", "p_a": NaN}\n', ["line 2", "NaN"]),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_bad_input_is_refused_with_its_place(refused, text, words):
+    save("table", text)
+    refused("calibrate table", "table", *words)
+
+
+def test_a_blank_probability_is_never_routed(cp, refused):
+    save("cal.csv", TIERS)
+    cp("calibrate cal.csv -o t.json")
+    for value in ("", "NaN"):
+        save("new.csv", f"p_small,p_medium,p_large\n1,1,1\n{value},1,1\n")
+        refused("route new.csv -t t.json", "row 2", "'p_small'")
+
+
+def test_limits_are_refused_quickly_and_by_name(cp, refused, monkeypatch):
+    save("long.csv", HEAD + "a,1,0," + "x" * limits.LINE_BYTES + "\n")
+    refused("calibrate long.csv", "line 2", "limit of 4 MiB")
+    save("groups.csv", class_table(limits.GROUPS + 1))
+    refused("calibrate groups.csv --by id", "the limit is 10,000")
+    save("tiers.csv", {f"{kind}_{tier}": [1] for tier in range(65) for kind in ("p", "success")})
+    refused("calibrate tiers.csv", "65 tiers", "the limit is 64")
+    save(
+        "classes.csv",
+        "label," + ",".join(f"p_{i}" for i in range(50_001)) + "\n0,1" + ",0" * 50_000,
+    )
+    refused("calibrate classes.csv", "50,001 classes")
+    monkeypatch.setattr(limits, "JSON_BYTES", 1 << 20)
+    refused("predict groups.csv -t long.csv", "limit of 1 MiB")
+
+
+def test_the_classes_of_imagenet_21k_work(cp):
+    save("wide.csv", class_table(12, classes=21_843, sharpness=4))
+    cp("calibrate wide.csv --score aps -o t.json")
+    assert len(cp("evaluate wide.csv -t t.json -o -").json["classes"]) == 21_843
