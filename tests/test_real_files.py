@@ -68,10 +68,10 @@ def test_adaptation_covers_children(cp, children):
     for batch in children[np.random.default_rng(0).permutation(len(children))].iter_slices(20):
         save("batch.parquet", batch)
         cp(
-            "monitor batch.parquet -t t.json --calibration cal.parquet --state s.json --adapt a.json",
+            "monitor batch.parquet -t t.json --calibration cal.parquet --state s --adapt a.json",
             None,
         )
-    assert load("s.json")["violation_rate"] == approx(0.1, abs=0.01)
+    assert load("s")["violation_rate"] == approx(0.1, abs=0.01)
 
 
 def test_the_llama_cascade(cp, data):

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from cpcli.api import memory
+from cpcli.arrays import from_texts
 from cpcli.batches import ClassBatch, unseen_groups
 from cpcli.choices import SETS_ALPHA, ScoreChoice, Values
 from cpcli.flags import Promise, Reading, Running, SetMethod, Shift, Uncertainty
@@ -63,7 +64,7 @@ class ConformalSetPredictor:
         ids: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> Self:
-        """`classes` names an array's columns, which are otherwise 0, 1, 2, …"""
+        """`classes` names an array's columns, which are otherwise 0, 1, 2 and so on."""
         by = self._promise.by or (None if groups is None else "group")
         if by == "label" and groups is not None:
             raise InputError("groups cannot be used with by='label'.")
@@ -108,10 +109,10 @@ class ConformalSetPredictor:
         """The columns of `cp predict`: any id, then `set`, `set_size` and `refer`."""
         rule = SetRule(self._calibrated, non_empty)
 
+        names = from_texts(rule.thresholds.classes)
+
         def decide(batch: ClassBatch) -> pa.Table:
-            return pa.table(
-                batch.carried | set_columns(rule.members(batch), rule.thresholds.classes)
-            )
+            return pa.table(batch.carried | set_columns(rule.members(batch), names))
 
         parts = self._map(decide, data, groups, ids, weights)
         return pl.DataFrame(pa.concat_tables(parts)).cast({"set": pl.List(pl.String)})

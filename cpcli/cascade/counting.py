@@ -11,7 +11,7 @@ import numpy as np
 from cpcli.batches import Bools, Floats, Ints, TierBatch, in_any
 from cpcli.cascade.events import events
 from cpcli.cascade.policies import count, count_policy
-from cpcli.cascade.routing import Routes, TierLimits, follow
+from cpcli.cascade.routing import Routes, TierLimits, follow, walk
 from cpcli.cascade.tasks import content_keys
 from cpcli.choices import Risk, RiskChoice
 from cpcli.formats.thresholds import TierThresholds
@@ -37,17 +37,14 @@ class TierCounter:
         thresholds, tiers = self.thresholds, batch.p.shape[1]
         routes = self._follow(batch, self.limits)
         has_p = ~np.isnan(batch.p)
-        seen = has_p.copy()
+        seen = has_p.copy(order="F")
         seen[:, -1] |= ~batch.open[:, -1]
-        never = np.full((1, tiers), np.inf)
-        cheapest = np.where(np.arange(tiers) == 0, 0, never)
-        everything = np.ones_like(batch.p)
-        perfect = batch.succeeded.astype(np.float32)
-        perfect[batch.open] = np.nan
+        every, nothing = np.ones((1, tiers), np.bool_), np.zeros_like(has_p)
+        unknown = batch.open if batch.open.any() else None
         rivals = [
-            follow(everything, cheapest, abstain=False),
-            follow(everything, never, abstain=False),
-            follow(perfect, np.ones((1, tiers)), thresholds.settings.abstain),
+            walk(~nothing, every, None, abstain=False),
+            walk(nothing, every, None, abstain=False),
+            walk(batch.succeeded, every, unknown, thresholds.settings.abstain),
         ]
         # A cut-off of 0.65 is meant to keep a 0.65 that was saved as float32 too.
         cut_off = min(self.baseline, float(np.float32(self.baseline)))

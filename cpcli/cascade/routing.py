@@ -52,42 +52,44 @@ class Routes:
 
     meets: Bools
     """The tier would keep the task if it got there."""
-    tried: Bools
-    """The task gets there, and the tier has a threshold."""
+    in_use: Bools
+    """The tier has a threshold. One row may stand for all tasks."""
     reached: Bools
+    kept: Bools
     final: Bools
     """The tier gets the task, be it as a fallback."""
     fallback: Bools
     lost: Bools
     """The task gets to a tier whose P(success) is missing, so its route is not known."""
 
-    @property
-    def kept(self) -> Bools:
-        return self.meets & self.reached
-
     def paid(self, pay: Pay) -> Bools:
-        return self.final if pay == "chosen" else self.tried | self.final
+        return self.final if pay == "chosen" else (self.reached & self.in_use) | self.final
 
 
 def follow(p: Floats, limits: Floats, abstain: bool, rounding: float | Floats = 0.0) -> Routes:
-    tasks, tiers = p.shape
-    meets, tried, reached, final = (np.empty(p.shape, np.bool_, order="F") for _ in range(4))
-    waiting, lost = np.ones(tasks, np.bool_), np.zeros(tasks, np.bool_)
+    meets = np.greater_equal(p * (1 - rounding) if rounding else p, limits, order="F")
+    missing = np.isnan(p) if np.isnan(p.min(initial=0)) else None
+    if missing is not None and not abstain:  # the last tier gets the task either way
+        meets[:, -1] |= missing[:, -1] & (limits[:, -1] <= 0)
+    return walk(meets, limits < np.inf, missing, abstain)
+
+
+def walk(meets: Bools, in_use: Bools, missing: Bools | None, abstain: bool) -> Routes:
+    """Pass each task along until a tier keeps it."""
+    tasks, tiers = meets.shape
+    reached = np.ones((tasks, tiers + 1), np.bool_, order="F")
+    lost = np.zeros(tasks, np.bool_)
     for tier in range(tiers):
-        own, limit = p[:, tier], limits[:, tier]
-        missing = np.isnan(own)
-        meets[:, tier] = (own * (1 - rounding) if rounding else own) >= limit
-        reached[:, tier] = waiting
-        tried[:, tier] = waiting & np.broadcast_to(limit < np.inf, tasks).copy()
-        if tier == tiers - 1 and not abstain:  # it gets the task either way
-            meets[:, tier] |= missing & (limit <= 0)
-        elif missing.any():
-            lost |= tried[:, tier] & missing
-        final[:, tier] = waiting & meets[:, tier]
-        waiting = waiting & ~meets[:, tier] & ~lost
+        np.greater(reached[:, tier], meets[:, tier], out=reached[:, tier + 1])
+        if missing is not None and (abstain or tier < tiers - 1) and missing[:, tier].any():
+            lost |= reached[:, tier] & missing[:, tier] & in_use[:, tier]
+            reached[:, tier + 1] &= ~lost
+    reached, fallback = reached[:, :-1], reached[:, -1]
+    kept = final = reached & meets
     if not abstain:
-        final[:, -1] |= waiting
-    return Routes(meets, tried, reached, final, waiting, lost)
+        final = kept.copy(order="F")
+        final[:, -1] = reached[:, -1]
+    return Routes(meets, in_use, reached, kept, final, fallback, lost)
 
 
 def total_cost(paid: Bools, costs: Floats) -> float:

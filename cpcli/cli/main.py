@@ -1,5 +1,6 @@
 """The one place where errors become exit codes."""
 
+import ctypes
 import functools
 import gc
 import io
@@ -23,6 +24,7 @@ BAD_INPUT = 2
 OTHER_FAULT = 3
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Exit(SystemExit):
@@ -94,14 +96,22 @@ def _terminate(number: int, frame: object) -> NoReturn:
     raise _Exit(128 + number)  # unwinding removes the half-written outputs
 
 
+def _tune_process() -> None:
+    # Batches are worked on in parallel already, and imports make many objects but no garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)
+    # glibc would hand each batch's arrays back to the system, and fault them in again.
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
 def console_script() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Batches are worked on in parallel already, and imports make many objects but no garbage.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)
+    _tune_process()
     code = main(sys.argv[1:])
     if "cpcli.tables.scratch" in sys.modules:
         sys.modules["cpcli.tables.scratch"].remove_scratch()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from cpcli.arrays import from_numpy
+from cpcli.arrays import from_numpy, from_texts
 from cpcli.batches import ClassBatch, Floats
 from cpcli.flags import Applying, Reference, SetOptions, disregard, given, refuse
 from cpcli.formats.thresholds import Plain, SetThresholds
@@ -54,9 +54,10 @@ def _decider(
     rule: SetRule, scores: Sequence[Floats] | None
 ) -> Callable[[ClassBatch], dict[str, pa.Array]]:
     classes = rule.thresholds.classes
+    names = from_texts(classes)
 
     def decide(batch: ClassBatch) -> dict[str, pa.Array]:
-        columns = set_columns(rule.members(batch), classes)
+        columns = set_columns(rule.members(batch), names)
         if scores is not None:
             values = zip(classes, p_values(rule, scores, batch).T, strict=True)
             columns |= {f"pvalue_{name}": from_numpy(column) for name, column in values}

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from cpcli.batches import ClassBatch, Ints
+from cpcli.batches import Bools, ClassBatch, Floats, Ints
 from cpcli.lazy import pl
 from cpcli.sets.calibration import content_keys
 from cpcli.sets.cells import Cells
 from cpcli.sets.referral import count_doubt
 from cpcli.sets.rule import Limits, SetRule, set_sizes
 from cpcli.stats import draws
-from cpcli.stats.tally import Counts, count_rows
+from cpcli.stats.tally import Counts, count_rows, distinct_rows
 
 CONFIDENCE_EDGES = (0.2, 0.4, 0.6, 0.8, 0.9, 0.99)
 
@@ -37,18 +38,16 @@ class SetCounter:
         )
         size, missed = next(outcomes)
         top = batch.probs.max(axis=1)
-        keys = {"cell": self._cells.of_rows(batch.truth, batch.groups), "unit": batch.units}
-        sums = {"n": pl.repeat(1, batch.size, eager=True), "bad": missed, "size": size}
-        single = {"single": size == 1, "single_bad": (size == 1) & missed}
-
-        def by(key: Ints | pl.Series, second: pl.Series | None = None) -> pl.DataFrame:
-            return count_rows({"key": key, "second_key": second, **keys}, sums)
-
+        cells = self._cells.of_rows(batch.truth, batch.groups)
         counts = count_doubt(batch.probs, batch.truth, top)
-        counts["class"] = count_rows({"key": batch.truth, **keys}, sums | single)
-        counts["size"] = by(size)
-        top = top.astype(np.float32, copy=False)
-        counts["confidence"] = by(sum(top >= np.float32(edge) for edge in CONFIDENCE_EDGES))  # type: ignore[arg-type]
+        counts |= self._by_class_size_and_confidence(batch, cells, size, missed, top)
+
+        def by(key: pl.Series, second: pl.Series | None = None) -> pl.DataFrame:
+            keys = {"key": key, "second_key": second, "cell": cells, "unit": batch.units}
+            return count_rows(
+                keys, {"n": np.ones(batch.size, np.int8), "bad": missed, "size": size}
+            )
+
         for column, values in batch.slices.items():
             counts[facet(column)] = by(values)
         for first, second in combinations(batch.slices, 2):
@@ -58,3 +57,25 @@ class SetCounter:
             batch, self._rule.thresholds.fingerprint, content_keys
         )
         return counts
+
+    def _by_class_size_and_confidence(
+        self, batch: ClassBatch, cells: Ints, size: Ints, missed: Bools, top: Floats
+    ) -> Counts:
+        top = top.astype(np.float32, copy=False)
+        confidence = np.sum([top >= np.float32(edge) for edge in CONFIDENCE_EDGES], 0, np.uint8)
+        columns: list[Any] = [cells, batch.truth, size, confidence, missed]
+        units = batch.units
+        n: Ints = np.ones(batch.size, np.int64)
+        if units is None:  # most rows are alike in all five, and need to be grouped only once
+            columns, n = distinct_rows(columns)
+        cells, labels, size, confidence, missed = columns
+        sums = {"n": n, "bad": n * missed, "size": n * size}
+        single = {"single": n * (size == 1), "single_bad": n * (size == 1) * missed}
+        return {
+            name: count_rows({"key": key, "cell": cells, "unit": units}, values)
+            for name, key, values in (
+                ("class", labels, sums | single),
+                ("size", size, sums),
+                ("confidence", confidence, sums),
+            )
+        }

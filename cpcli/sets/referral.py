@@ -9,9 +9,9 @@ from cpcli.formats.report import Referral, ReferralPoint
 from cpcli.stats.evidence import ratio
 from cpcli.stats.tally import Counts, Tally
 
-# Rows are ranked by doubt in bins 0.05% wide, so that memory does not grow with the table.
+# Rows are ranked by doubt in bins 0.1% wide, so that memory does not grow with the table.
 # A bin is a float32 without its last bits.
-_DROPPED_BITS = 12
+_DROPPED_BITS = 13
 _LOWEST, _HIGHEST = (int(np.float32(x).view(np.int32)) >> _DROPPED_BITS for x in (2.0**-30, 16))
 _TINY = np.float32(1e-37)
 
@@ -35,22 +35,26 @@ def count_doubt(probs: Floats, labels: Ints, top: Floats) -> Counts:
     }
 
 
-def _accuracy(histogram: Ints, kept: float) -> float | None:
-    """Among the `kept` surest rows. Rows in the bin at the edge count in proportion."""
-    filled = histogram[histogram.any(axis=1)]
-    rows, right = np.cumsum([0, *filled.sum(axis=1)]), np.cumsum([0, *filled[:, 1]])
-    return ratio(float(np.interp(kept, rows, right)), kept)
+class _Ranking:
+    def __init__(self, histogram: Ints) -> None:
+        filled = np.vstack([[0, 0], histogram[histogram.any(axis=1)]])
+        self._rows, self._right = np.cumsum(filled.sum(axis=1)), np.cumsum(filled[:, 1])
+
+    def accuracy(self, kept: float) -> float | None:
+        """Among the `kept` surest rows. Rows in the bin at the edge count in proportion."""
+        return ratio(float(np.interp(kept, self._rows, self._right)), kept)
 
 
 def summarise(
     tally: Tally, singles: Ints, right: Ints, classes: list[str], positive: int | None
 ) -> Referral:
     """`singles` counts each class's rows with a set of one, and `right` those that it covers."""
-    by_top, by_entropy = tally.arrays["by top probability"], tally.arrays["by entropy"]
-    n, kept = int(by_top.sum()), int(singles.sum())
+    histogram = tally.arrays["by top probability"]
+    by_top, by_entropy = _Ranking(histogram), _Ranking(tally.arrays["by entropy"])
+    n, kept = int(histogram.sum()), int(singles.sum())
 
-    def error(histogram: Ints, share: float) -> float | None:
-        accuracy = _accuracy(histogram, n * (1 - share))
+    def error(ranking: _Ranking, share: float) -> float | None:
+        accuracy = ranking.accuracy(n * (1 - share))
         return None if accuracy is None else 1 - accuracy
 
     def recall(index: int | None) -> float | None:
@@ -60,9 +64,9 @@ def summarise(
     return Referral(
         referred_share=(n - kept) / n,
         accuracy=ratio(right.sum(), kept),
-        accuracy_by_top_probability=_accuracy(by_top, kept),
-        accuracy_by_entropy=_accuracy(by_entropy, kept),
-        accuracy_without_referral=float(by_top[:, 1].sum() / n),
+        accuracy_by_top_probability=by_top.accuracy(kept),
+        accuracy_by_entropy=by_entropy.accuracy(kept),
+        accuracy_without_referral=float(histogram[:, 1].sum() / n),
         positive_class=None if positive is None else classes[positive],
         sensitivity=recall(positive),
         specificity=recall(None if positive is None else 1 - positive),

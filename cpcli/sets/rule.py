@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from cpcli.arrays import from_numpy, from_texts
+from cpcli.arrays import from_numpy
 from cpcli.batches import Bools, ClassBatch, Floats, Ints, group_index
 from cpcli.formats.thresholds import SetThresholds, Weighted
 from cpcli.sets.cells import Cells
-from cpcli.sets.scores import score_blocks
+from cpcli.sets.ranking import FEW_CLASSES
+from cpcli.sets.scores import RANKED, score_blocks
 from cpcli.stats.weighted import WeightedQuantile
+
+_SPARSE = 30
+"""With fewer members than one in this many, sorting them is quicker than transposing all."""
 
 
 class Limits:
@@ -23,6 +28,9 @@ class Limits:
         self._per_class, self._groups = thresholds.per_class, thresholds.groups
         tails = thresholds.rule.tails if isinstance(thresholds.rule, Weighted) else []
         self._quantiles = [WeightedQuantile(tail, thresholds.alpha) for tail in tails]
+        finite = self._values[self._values < np.inf]
+        self.highest = np.inf if tails else float(finite.max(initial=0))
+        """No finite threshold is above this."""
 
     def __call__(self, batch: ClassBatch) -> Floats:
         entry = (
@@ -49,8 +57,15 @@ class SetRule:
         self._seed = thresholds.settings.seed if seed is None else seed
         self._limits = Limits(thresholds)
 
-    def scores(self, batch: ClassBatch) -> Iterator[tuple[slice, Floats]]:
-        return score_blocks(self.thresholds.settings.score, batch, self._seed, "later")
+    def scores(self, batch: ClassBatch, enough: float = np.inf) -> Iterator[tuple[slice, Floats]]:
+        return score_blocks(self.thresholds.settings.score, batch, self._seed, "later", enough)
+
+    def _order(self, batch: ClassBatch) -> Literal["C", "F"]:
+        """The memory layout that the scores come in."""
+        is_sorted = (
+            self.thresholds.settings.score.name in RANKED and batch.probs.shape[1] > FEW_CLASSES
+        )
+        return "C" if is_sorted or batch.probs.flags.c_contiguous else "F"
 
     def members(self, batch: ClassBatch) -> Bools:
         """Rows by classes: whether the class is in the row's set."""
@@ -61,8 +76,8 @@ class SetRule:
         blocks = list(self.scores(batch)) if others else None
         for find_limits in (self._limits, *others):
             limits = find_limits(batch)
-            members = np.empty_like(batch.probs, np.bool_)
-            for rows, scores in blocks or self.scores(batch):
+            members = np.empty(batch.probs.shape, np.bool_, order=self._order(batch))
+            for rows, scores in blocks or self.scores(batch, find_limits.highest):
                 np.less_equal(scores, limits[rows], out=members[rows])
             if self._non_empty:
                 empty = np.flatnonzero(~members.any(axis=1))
@@ -75,13 +90,23 @@ def set_sizes(members: Bools) -> Ints:
     return sizes.astype(np.int32)
 
 
-def set_columns(members: Bools, classes: Sequence[str]) -> dict[str, pa.Array]:
+def _codes(members: Bools, count: int) -> Ints:
+    """The classes of all sets, one set after another."""
+    rows, classes = members.shape
+    if members.flags.f_contiguous and count * _SPARSE < members.size:
+        codes, row = np.divmod(np.flatnonzero(members.T).astype(np.int32), np.int32(rows))
+        return np.asarray(codes[np.argsort(row.astype(np.min_scalar_type(rows)), kind="stable")])
+    flat = np.flatnonzero(members).astype(np.int32)
+    return flat - flat // classes * classes  # several times faster than %
+
+
+def set_columns(members: Bools, classes: pa.Array) -> dict[str, pa.Array]:
     sizes = set_sizes(members)
     offsets = np.zeros(len(sizes) + 1, np.int32)
     np.cumsum(sizes, out=offsets[1:])
-    flat = np.flatnonzero(members).astype(np.int32)
-    codes = flat - flat // len(classes) * len(classes)  # several times faster than %
-    names = pa.DictionaryArray.from_arrays(from_numpy(codes), from_texts(classes), safe=False)
+    names = pa.DictionaryArray.from_arrays(
+        from_numpy(_codes(members, offsets[-1])), classes, safe=False
+    )
     return {
         "set": pa.ListArray.from_arrays(from_numpy(offsets), names),
         "set_size": from_numpy(sizes),

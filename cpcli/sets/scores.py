@@ -9,9 +9,10 @@ import numpy as np
 from cpcli.batches import ClassBatch, Floats, Ints, Keys
 from cpcli.choices import ScoreName
 from cpcli.formats.thresholds import Score
+from cpcli.sets.ranking import FEW_CLASSES, in_rank_order
 from cpcli.stats import draws
 
-_BLOCK_CELLS = 1 << 16  # so that a block's temporary arrays stay in the processor's cache
+_BLOCK_CELLS = 1 << 17  # so that a block's temporary arrays stay in the processor's cache
 
 
 def lac(p: Floats) -> Floats:
@@ -27,9 +28,7 @@ def margin(p: Floats) -> Floats:
 
 def aps(p: Floats, u: Floats, score: Score) -> Floats:
     """The mass of likelier classes, and a share u of its own (Romano, Sesia and Candès 2020)."""
-    scores = u * p
-    scores[:, 1:] += np.cumsum(p[:, :-1], axis=1)
-    return scores
+    return _mass_before(p) + u * p
 
 
 def raps(p: Floats, u: Floats, score: Score) -> Floats:
@@ -62,19 +61,15 @@ RANKED: dict[ScoreName, Callable[[Floats, Floats, Score], Floats]] = {
 """These take each row's probabilities in descending order, and its draw u (1 if not random)."""
 
 
-def descending(p: Floats) -> Ints:
-    """Flat indices that sort each row by its float32 values, with ties in class-name order.
-
-    A non-negative float sorts as its bits do, so one sort of packed integers does it.
-    """
-    rows, classes = p.shape
-    packed = np.empty((rows, classes, 2), "<u4")
-    packed[:, :, 0] = np.arange(rows * classes, dtype=np.uint32).reshape(rows, classes)
-    np.invert(np.abs(p, dtype=np.float32).view(np.uint32), out=packed[:, :, 1])
-    keys = packed.view("<u8").reshape(rows, classes)
-    keys.sort(axis=1)
-    keys &= np.uint64(0xFFFFFFFF)
-    return keys.view("<i8")
+def _mass_before(p: Floats) -> Floats:
+    """Each row's running sum up to the class before, added from left to right."""
+    mass = np.zeros_like(p)
+    if p.shape[1] > FEW_CLASSES:
+        np.cumsum(p[:, :-1], axis=1, out=mass[:, 1:])
+        return mass
+    for column in range(1, p.shape[1]):  # cumsum is slow on short rows
+        np.add(mass[:, column - 1], p[:, column - 1], out=mass[:, column])
+    return mass
 
 
 def with_temperature(p: Floats, temperature: float) -> Floats:
@@ -88,20 +83,24 @@ def with_temperature(p: Floats, temperature: float) -> Floats:
     return powered
 
 
-def all_scores(score: Score, probs: Floats, u: Floats, rounding: float | Floats = 0.0) -> Floats:
-    """Every class's score, lowered by as much as `rounding` of the input may have raised it."""
+def all_scores(
+    score: Score, probs: Floats, u: Floats, rounding: float | Floats = 0.0, enough: float = np.inf
+) -> Floats:
+    """Every class's score, lowered by as much as `rounding` of the input may have raised it.
+
+    A score above `enough` may be given as infinity.
+    """
     p = with_temperature(probs, score.temperature)
-    rounded = np.any(rounding)
+    rounded = isinstance(rounding, np.ndarray) or rounding > 0
     rounding = rounding * (1 if score.temperature == 1 else 2 / score.temperature)
     if score.name == "lac":
         return lac(np.multiply(p, 1 + rounding, dtype=np.float64) if rounded else p)
     if score.name in DIRECT:
         scores = DIRECT[score.name](p)
     else:
-        order = descending(probs)
-        ranked = np.ascontiguousarray(p).take(order).astype(np.float64, copy=False)
-        scores = np.empty(p.shape)
-        scores.reshape(-1)[order] = RANKED[score.name](ranked, u[:, None], score)
+        ranked = RANKED[score.name]
+        enough += 2 * float(np.max(rounding))
+        scores = in_rank_order(lambda p, u: ranked(p, u, score), p, probs, u[:, None], enough)
     return scores - 2 * rounding if rounded else scores
 
 
@@ -116,17 +115,17 @@ def row_draws(score: Score, batch: ClassBatch, seed: int, phase: draws.Phase) ->
 
 
 def score_blocks(
-    score: Score, batch: ClassBatch, seed: int, phase: draws.Phase
+    score: Score, batch: ClassBatch, seed: int, phase: draws.Phase, enough: float = np.inf
 ) -> Iterator[tuple[slice, Floats]]:
     """A batch's scores, a few rows at a time."""
     u = row_draws(score, batch, seed, phase)
-    step = max(16, _BLOCK_CELLS // batch.probs.shape[1])
+    step = max(256, _BLOCK_CELLS // batch.probs.shape[1])
     for start in range(0, batch.size, step):
         rows = slice(start, start + step)
         rounding = (
             batch.rounding[rows] if isinstance(batch.rounding, np.ndarray) else batch.rounding
         )
-        yield rows, all_scores(score, batch.probs[rows], u[rows], rounding)
+        yield rows, all_scores(score, batch.probs[rows], u[rows], rounding, enough)
 
 
 def of_labels(matrix: Floats, labels: Ints) -> Floats:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
+from cpcli.batches import Ints
 from cpcli.lazy import pl
 
 Counts: TypeAlias = "dict[str, NDArray[Any] | pl.DataFrame]"
@@ -22,9 +25,25 @@ def sum_by_keys(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def count_rows(keys: Mapping[str, Any], sums: Mapping[str, Any]) -> pl.DataFrame:
-    """Add up per-row columns by the keys that are not None."""
+    """Add up per-row columns by the keys that are not None. By `cell` alone, they are booleans."""
     columns = {name: column for name, column in keys.items() if column is not None}
+    if list(columns) == ["cell"] and not columns["cell"].any():  # one group needs no grouping
+        totals = {name: [int(np.count_nonzero(marks))] for name, marks in sums.items()}
+        return pl.DataFrame({"cell": columns["cell"][:1], **totals})
     return sum_by_keys(pl.DataFrame({**columns, **sums}))
+
+
+def distinct_rows(columns: Sequence[NDArray[Any]]) -> tuple[list[Ints], Ints]:
+    """The distinct rows of columns of small whole numbers, and how often each occurs."""
+    sizes = [int(column.max()) + 1 for column in columns]
+    codes: NDArray[Any] = np.zeros(
+        len(columns[0]), np.int32 if math.prod(sizes) < 2**31 else np.int64
+    )
+    for column, size in zip(columns, sizes, strict=True):
+        codes *= size
+        codes += column
+    codes, counts = np.unique(codes, return_counts=True)
+    return list(np.unravel_index(codes, sizes)), counts
 
 
 class Tally:

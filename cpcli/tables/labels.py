@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from cpcli import limits
 from cpcli.batches import Ints
@@ -36,6 +37,10 @@ class LabelMatcher:
         self._by_number = {n: name for n, name in by_number.items() if n and numbers[n] == 1}
         self._by_number |= positions
 
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(list(self._index))
+
     def match(self, label: str | None) -> str | None:
         if not label:
             return None
@@ -46,6 +51,9 @@ class LabelMatcher:
         labels = chunk.series(column)
         if not labels.dtype.is_integer():
             labels = cells.as_text(chunk, column)
+            exact = labels.cast(self._enum, strict=False)
+            if not exact.null_count():
+                return exact.to_physical().cast(pl.Int32).to_numpy()
         distinct = labels.unique()
         indices = [self._index.get(self.match(text) or "", -1) for text in _texts(distinct)]
         found = labels.replace_strict(distinct, pl.Series(indices, dtype=pl.Int32)).to_numpy()

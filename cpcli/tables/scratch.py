@@ -2,21 +2,23 @@
 
 import os
 import tempfile
-from functools import cache
+import threading
 
-
-@cache
-def _folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="cpcli-", ignore_cleanup_errors=True)
+_folders: list[tempfile.TemporaryDirectory[str]] = []
+_making = threading.Lock()
 
 
 def scratch_file() -> str:
-    descriptor, path = tempfile.mkstemp(dir=_folder().name)
+    with _making:
+        if not _folders:
+            _folders.append(
+                tempfile.TemporaryDirectory(prefix="cpcli-", ignore_cleanup_errors=True)
+            )
+    descriptor, path = tempfile.mkstemp(dir=_folders[0].name)
     os.close(descriptor)
     return path
 
 
 def remove_scratch() -> None:
-    if _folder.cache_info().currsize:
-        _folder().cleanup()
-        _folder.cache_clear()
+    while _folders:
+        _folders.pop().cleanup()

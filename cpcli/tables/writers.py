@@ -152,7 +152,7 @@ def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     coded = [
         f"{field.name}.list.element" if is_list(field.type) else field.name
         for field in schema
-        if field.type != plain(field.type) or field.name == "set_size" or is_text(field.type)
+        if field.type != plain(field.type) or is_text(field.type)
         if field.name != "id"
     ]
     writer = pq.ParquetWriter(

@@ -83,3 +83,16 @@ def test_lac_sets_are_those_of_mapie():
     ours = ConformalSetPredictor(0.1).calibrate(probs[:1000], labels[:1000])
     theirs = mapie_sets(probs[:1000], labels[:1000], probs[1000:], "lac")
     assert (ours.predict_mask(probs[1000:]) == theirs).all()
+
+
+@pytest.mark.parametrize("classes", [7, 60, 300])
+def test_every_way_of_ranking_gives_the_bits_of_a_plain_sort(classes):
+    p = class_table(200, classes, sharpness=1.7, votes=500).select("^p_.*$").to_numpy()
+    u = np.random.default_rng(0).random(200)
+    order = np.argsort(-p, axis=1, kind="stable")
+    ranked = np.take_along_axis(p, order, axis=1)
+    before = np.column_stack([np.zeros(200), ranked.cumsum(axis=1)[:, :-1]])
+    expected = np.take_along_axis(before + u[:, None] * ranked, order.argsort(axis=1), axis=1)
+    assert (all_scores(Score("aps"), p, u) == expected).all()
+    lazy = all_scores(Score("aps"), p, u, enough=0.95)
+    assert ((lazy == expected) | ((expected > 0.95) & (lazy == np.inf))).all()
