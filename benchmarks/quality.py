@@ -3,6 +3,8 @@
 docs/data.md says what the folder holds.
 """
 
+import contextlib
+import io
 import json
 import sys
 import tempfile
@@ -184,9 +186,58 @@ def expensive(data):
         row(*means)
 
 
+def units(data, repeats=400):
+    """False alarms of `significant` on the pneumonia X-rays, split by patient."""
+    alarms = np.zeros(2)
+    with tempfile.TemporaryDirectory() as folder:
+        cal, test, thresholds = (
+            f"{folder}/{name}" for name in ("c.parquet", "t.parquet", "t.json")
+        )
+        for seed in range(repeats):
+            into = ("--into", f"{cal}=0.5", "--into", f"{test}=0.5", "--unit", "patient_id")
+            cp("split", data / "nih_cxr14_pneumonia.parquet", *into, "--seed", seed)
+            cp("calibrate", cal, "-o", thresholds)
+            for index, flags in enumerate(((), ("--unit", "patient_id"))):
+                cp("evaluate", test, "-t", thresholds, *flags, "-o", f"{folder}/r.json")
+                report = json.loads(Path(folder, "r.json").read_text())
+                alarms[index] += not report["gate"]["verdicts"]["significant"]
+    row("without --unit, and with it", *alarms / repeats)
+
+
+def monitor(data):
+    """Children after adults: the rows until the alarm in 20 orders, and coverage with --adapt."""
+    table = pl.read_parquet(data / "nih_cardiomegaly_adult_vs_child.parquet")
+    adults, children = table.filter(cohort="adult_calib"), table.filter(cohort="peds")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        adults.write_parquet("cal.parquet")
+        cp("calibrate", "cal.parquet", "-o", "t.json")
+
+        def feed(batches, *flags):
+            Path("state.json").unlink(missing_ok=True)
+            for batch in batches:
+                batch.write_parquet("batch.parquet")
+                line = (
+                    "monitor batch.parquet -t t.json --calibration cal.parquet --state state.json"
+                )
+                with contextlib.redirect_stdout(io.StringIO()):
+                    main([*line.split(), *flags])
+            return json.loads(Path("state.json").read_text())
+
+        orders = [children.sample(fraction=1, shuffle=True, seed=seed) for seed in range(20)]
+        for quiet in (0, 100_000):
+            rows = []
+            for seed, order in enumerate(orders):
+                before = adults.sample(quiet, with_replacement=True, seed=seed)
+                alarm = feed([pl.concat([before, order])])["alarm"]
+                rows.append(alarm["row"] - quiet if alarm else np.inf)
+            row(quiet, f"{np.isfinite(rows).sum()} alarms", min(rows), np.median(rows), max(rows))
+        rates = [feed(o.iter_slices(20), "--adapt", "a.json")["violation_rate"] for o in orders[:5]]
+        row("coverage with --adapt", 1 - max(rates), 1 - min(rates))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for table in (scores, classes, methods, sensitivity, sizes, fitted, expensive):
+    for table in (scores, classes, methods, sensitivity, sizes, fitted, expensive, units, monitor):
         if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
             print(f"\n{table.__name__}")
             table(Path(sys.argv[1]))

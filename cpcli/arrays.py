@@ -16,7 +16,26 @@ from numpy.typing import NDArray
 from cpcli.lazy import pl
 
 
+def _is_unusual(kind: pa.DataType) -> bool:
+    """Types that polars cannot take, or cannot write as text."""
+    if pa.types.is_timestamp(kind):
+        return (kind.tz or "").startswith(("+", "-"))
+    is_bytes = kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+    others = pa.BaseExtensionType | pa.DurationType | pa.MapType
+    return is_bytes or pa.types.is_fixed_size_binary(kind) or isinstance(kind, others)
+
+
+def _spelled(value: object) -> str | None:
+    if isinstance(value, bytes):
+        text = value.decode(errors="replace")
+        return text if text.isprintable() and "\ufffd" not in text else value.hex()
+    return None if value is None else str(value)
+
+
 def to_series(array: pa.Array) -> pl.Series:
+    """Values of unusual types, such as UUIDs, become text."""
+    if _is_unusual(array.type):
+        return pl.Series(list(map(_spelled, array.to_pylist())), dtype=pl.String)
     capsule: Any = SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__)
     return pl.Series("", capsule)
 

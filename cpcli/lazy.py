@@ -11,7 +11,8 @@ class _LazyModule:
         self._name = name
 
     def __getattr__(self, attribute: str) -> object:
-        return getattr(import_module(self._name), attribute)
+        value = vars(self)[attribute] = getattr(import_module(self._name), attribute)
+        return value
 
 
 if TYPE_CHECKING:

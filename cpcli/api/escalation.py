@@ -33,8 +33,13 @@ def _tier(name: str) -> Tier:
 
 
 def _by_tier(data: Mapping[Any, ArrayLike] | ArrayLike, name: str) -> dict[str, Any]:
-    if isinstance(data, Mapping):
-        return {str(tier): np.asarray(values) for tier, values in data.items()}
+    if (named := memory.as_mapping(data)) is not None:
+        prefix = "p_" if name == "psuccess" else "success_"
+        is_table = memory.is_frame(data)
+        return {
+            str(tier).removeprefix(prefix * is_table): np.asarray(values)
+            for tier, values in named.items()
+        }
     return {str(tier): values for tier, values in enumerate(memory.matrix(data, name).T, 1)}
 
 
@@ -56,8 +61,8 @@ class ConformalEscalationCalibrator:
         memory.check_choice("method", method, Method)
         memory.check_choice("loss", loss, Loss)
         memory.check_choice("pay", pay, Pay)
-        if isinstance(costs, Mapping):
-            spelled = ",".join(f"{tier}={float(cost)!r}" for tier, cost in costs.items())
+        if (named := memory.as_mapping(costs)) is not None:
+            spelled = ",".join(f"{tier}={float(cost)!r}" for tier, cost in named.items())
         else:
             spelled = "" if costs is None else ",".join(repr(float(cost)) for cost in costs)
         self._promise = Promise(alpha, None, confidence)
@@ -78,10 +83,14 @@ class ConformalEscalationCalibrator:
         Arrays of equal length are taken to be the same tasks. Numbered tiers go in numeric order.
         """
         p, outcome = _by_tier(psuccess, "psuccess"), _by_tier(outcomes, "outcomes")
-        tiers = list(p | outcome)
+        tiers = list(p if len(p) == len(outcome) else outcome)
         if all(isinstance(_tier(tier), int) for tier in tiers):
             tiers.sort(key=natural)
-        if set(outcome) != set(tiers) or set(tiers[:-1] or tiers) - set(p) or not tiers:
+        if (
+            not tiers
+            or set(outcome) != set(tiers)
+            or set(p) not in (set(tiers), set(tiers[:-1] or tiers))
+        ):
             raise InputError(
                 f"psuccess has the tiers {listed(p)} and outcomes {listed(outcome)}. Each tier "
                 "needs both; only the last may lack psuccess."
@@ -125,6 +134,8 @@ class ConformalEscalationCalibrator:
         """The first tier that keeps the task; else the last, or None if calibrated to abstain."""
         limits, tiers = self._limits_of(group), self._tiers
         abstain = self._calibrated.settings.abstain
+        if hasattr(tier_probs, "iloc"):
+            tier_probs = memory.as_mapping(tier_probs) or list(tier_probs)
         if not isinstance(tier_probs, Mapping):
             if len(tier_probs) > len(tiers):
                 raise InputError(f"Got {len(tier_probs)} probabilities for {len(tiers)} tiers.")

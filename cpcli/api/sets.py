@@ -85,7 +85,7 @@ class ConformalSetPredictor:
 
     @property
     def classes(self) -> list[str]:
-        """The order of an array's columns, and of `predict_mask`'s: that of the calibration data."""
+        """The order of an array's columns and of `predict_mask`'s, as at calibration."""
         return list(self._calibrated.columns.order)
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cpcli.flags import Reading, Reference, Running, Uncertainty
+from cpcli.formats.thresholds import SetThresholds, Thresholds
 from cpcli.tables.atomic import check_outputs
 from cpcli.tables.labels_file import join_labels
 from cpcli.tables.opening import TextOptions, open_table
@@ -22,11 +23,13 @@ class Context:
     outputs: Sequence[str] = ()
     """What the command will write, which no table may be."""
 
-    def open(self, names: Sequence[str]) -> Table:
+    def open(self, names: Sequence[str], thresholds: Thresholds | None = None) -> Table:
         table = self._open(names)
         if not self.reading.labels_file:
             return table
-        by_member = self.uncertainty.member or self.uncertainty.ensemble or table.find("member")
+        recorded = isinstance(thresholds, SetThresholds) and thresholds.columns.members
+        flags = self.uncertainty
+        by_member = recorded or flags.member or flags.ensemble or table.find("member")
         labels = self._open([self.reading.labels_file])
         return join_labels(table, labels, self.reading.id, ids_repeat=bool(by_member))
 

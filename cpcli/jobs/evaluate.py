@@ -55,7 +55,7 @@ def run(files: Sequence[str], thresholds_file: str, context: Context, request: R
     views = [renderer(name, is_stream(name)) for name in context.outputs]
     thresholds = read_thresholds(thresholds_file)
     what_if = _what_if(request, context.seed(thresholds.settings.seed), thresholds)
-    table = context.open(files)
+    table = context.open(files, thresholds)
     report: Report
     if isinstance(thresholds, SetThresholds):
         report = _sets(table, context, thresholds, request, what_if)

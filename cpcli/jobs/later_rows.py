@@ -93,7 +93,7 @@ def rescore(
     """The calibration rows again, with the same ones set aside."""
     assert reference.calibration
     context, settings = context.for_calibration(reference), thresholds.settings
-    table = context.open([reference.calibration])
+    table = context.open([reference.calibration], thresholds)
     extras = Extras(unit=unit and table.column(unit, "--unit"))
     rows, _ = later_class_rows(table, context, thresholds, extras, labelled=True)
     aside: Ints = np.zeros(0, np.int64)
@@ -160,7 +160,7 @@ def calibration_tasks(
 ) -> tuple[Rows[TierBatch], Tasks]:
     assert reference.calibration
     context = context.for_calibration(reference)
-    table = context.open([reference.calibration])
+    table = context.open([reference.calibration], thresholds)
     extras = Extras(unit=unit and table.column(unit, "--unit"))
     how = TierReading(extras, "unvisited", costs=not thresholds.settings.costs_given)
     rows, _ = later_tier_rows(table, context, thresholds, model, how, outcomes=True)

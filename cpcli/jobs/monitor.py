@@ -137,7 +137,7 @@ def _watch(
     reference: Reference,
     applying: Applying,
 ) -> Watch:
-    table = context.open(files)
+    table = context.open(files, thresholds)
     extras = Extras(
         unit=flags.unit and table.column(flags.unit, "--unit"), weights=applying.weights
     )

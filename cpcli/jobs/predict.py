@@ -42,7 +42,7 @@ def run(
     if not with_p_values:
         refuse(given(reference), "without --p-values")
     scores = _calibration_scores(context, reference, thresholds) if with_p_values else None
-    table = context.open(files)
+    table = context.open(files, thresholds)
     extras = Extras(keep=kept_columns(table, keep), weights=applying.weights)
     rows, _ = later_class_rows(table, context, thresholds, extras, labelled=False)
     rule = SetRule(thresholds, options.non_empty, context.running.seed)
@@ -85,4 +85,4 @@ def _calibration_scores(
         )
     if thresholds.settings.confidence:
         warn("With --confidence, sets also hold some classes whose p-value is α or less.")
-    return Cells(thresholds).split(scored.used)
+    return list(map(np.sort, Cells(thresholds).split(scored.used)))

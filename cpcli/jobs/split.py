@@ -40,7 +40,7 @@ def run(
     writers = [RowWriter(name, context.running.raw_text) for name in names]
     context = replace(context, outputs=names)
     reading = context.reading
-    unused = given(reading, "label", "probs", "classes", "positive", "predicted")
+    unused = given(reading, "probs", "classes", "positive", "predicted")
     disregard(unused, "on split, which copies every column")
     table = context.open(files)
     id_column = find_id(table, reading.id)
@@ -61,7 +61,8 @@ def run(
             f"{'units' if unit else 'rows'} for these shares."
         )
     typed = any(writer.format not in ("csv", "tsv") for writer in writers)
-    numeric = numeric_text_columns(table, context.runner, leave=id_column) if typed else {}
+    names_only = (id_column, reading.label and table.column(reading.label, "--label"))
+    numeric = numeric_text_columns(table, context.runner, names_only) if typed else {}
     _write(table, context, parts, writers, numeric)
     return dict(zip(names, sizes, strict=True))
 

@@ -124,6 +124,7 @@ def line(
             color=colour,
             marker=marker if len(known) < 12 else None,
             linestyle=dashes,
+            clip_on=False,
             fillstyle="full" if style < len(STYLES) else "none",
             label=name and f" {short(name)}",  # matplotlib hides labels that begin with _
         )

@@ -11,7 +11,9 @@ from cpcli.reports.charts import chart_style
 from cpcli.reports.describing import describe
 
 _OPEN_ROWS = 12
-_FLAG = re.compile(r"`([^`]+)`|((?<![\w-])--[a-z][a-z-]+)")
+_FLAG = re.compile(
+    r"`([^`]+)`|((?<![\w-])--(?:(?:gate|by|method|score|alpha|unit) [\w.]*\w|[a-z-]+))"
+)
 
 
 def _with_code(text: str) -> Markup:

@@ -80,7 +80,7 @@ class Scored:
 
     @property
     def used(self) -> pl.DataFrame:
-        return self.rows.filter(~pl.col("aside"))
+        return self.rows.filter(~pl.col("aside")) if self.rows["aside"].any() else self.rows
 
 
 def score_rows(rows: Stream[ClassBatch], score: Score, seed: int, aside: Ints) -> Scored:
@@ -94,9 +94,9 @@ def _score_batch(
 ) -> tuple[pl.DataFrame, int]:
     columns = {
         "score": label_scores(score, batch, seed, "calibration"),
-        "label": batch.truth,
+        "label": batch.truth.astype(np.uint16),
         "aside": is_among(batch, aside),
-        "group": batch.groups,
+        "group": None if batch.groups is None else batch.groups.cast(pl.Categorical),
         "weight": batch.weights,
     }
     frame = pl.DataFrame({name: each for name, each in columns.items() if each is not None})

@@ -14,7 +14,7 @@ class Cells:
         entries = thresholds.thresholds
         self.groups = thresholds.groups
         self._per_class = thresholds.per_class
-        self.of_entry: Ints = np.arange(len(entries))
+        self.of_entry: Ints = np.arange(len(entries), dtype=np.int32)
         if thresholds.settings.clustered:
             self.of_entry = np.unique([e.cluster or 0 for e in entries], return_inverse=True)[1]
         elif isinstance(thresholds.rule, LabelShift):
@@ -50,8 +50,10 @@ class Cells:
         return self.of_rows(np.zeros(batch.size, np.int32), batch.groups)[:, None]
 
     def split(self, rows: pl.DataFrame, column: str = "score") -> list[Floats]:
-        """A column of scored rows for each cell, in ascending order of score."""
+        """A column of scored rows, for each cell."""
+        if not self.groups and self.count == 1:
+            return [rows[column].to_numpy()]
         cell = self.of_rows(rows["label"].to_numpy(), rows.get_column("group", default=None))
-        ordered = rows.with_columns(cell=cell).sort("cell", "score", maintain_order=True)
-        ends = np.cumsum(np.bincount(cell, minlength=self.count))
-        return np.split(ordered[column].to_numpy(), ends)[: self.count]
+        parts = rows.select(column).with_columns(cell=cell).group_by("cell").agg(column)
+        found = dict(zip(parts["cell"], parts[column], strict=True))
+        return [found[c].to_numpy() if c in found else np.zeros(0) for c in range(self.count)]

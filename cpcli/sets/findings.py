@@ -6,7 +6,6 @@ from cpcli.messages import counted, percent, quoted
 from cpcli.stats import findings as common
 from cpcli.stats.rank import exact
 
-_NAMED = 3
 _MANY_CLASSES = 20
 
 
@@ -32,6 +31,10 @@ def findings(
         elif column == thresholds.settings.by:
             remedy = "Each group has its own threshold, so its data may have shifted: recalibrate."
         found.append(Finding(_shortfall(slices, target), remedy))
+    unsure = [part for part in report.confidence_bins if part.short]
+    if unsure and not short and len(report.classes) > 2 and report.score != "aps":
+        remedy = "Easy cases make up for hard ones. --score aps evens that out, with larger sets."
+        found.append(Finding(_shortfall(unsure, target, named=1), remedy))
     if unseen:
         found.append(common.unseen(unseen, thresholds.settings.by, "got full sets"))
     if report.full_share > 0.5:
@@ -43,14 +46,14 @@ def findings(
     return found
 
 
-def _shortfall(slices: list[Slice], target: str) -> str:
+def _shortfall(slices: list[Slice], target: str, named: int = 3) -> str:
     def describe(part: Slice) -> str:
         cases = (
             f"rows with {part.column} {quoted(part.name)}" if part.column else f"{part.name} cases"
         )
         return f"{part.covered:,} of {part.n:,} {cases} are covered ({part.coverage:.1%})"
 
-    said = "; ".join(map(describe, slices[:_NAMED]))
-    if len(slices) > _NAMED:
-        said += f"; and likewise for {counted(len(slices) - _NAMED, 'other')}"
+    said = "; ".join(map(describe, slices[:named]))
+    if len(slices) > named:
+        said += f"; and likewise for {counted(len(slices) - named, 'other')}"
     return f"Significantly short of {target}: {said}."

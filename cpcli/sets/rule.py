@@ -97,7 +97,7 @@ def _codes(members: Bools, count: int) -> Ints:
         codes, row = np.divmod(np.flatnonzero(members.T).astype(np.int32), np.int32(rows))
         return np.asarray(codes[np.argsort(row.astype(np.min_scalar_type(rows)), kind="stable")])
     flat = np.flatnonzero(members).astype(np.int32)
-    return flat - flat // classes * classes  # several times faster than %
+    return np.asarray(flat - flat // classes * classes)  # several times faster than %
 
 
 def set_columns(members: Bools, classes: pa.Array) -> dict[str, pa.Array]:
@@ -115,7 +115,10 @@ def set_columns(members: Bools, classes: pa.Array) -> dict[str, pa.Array]:
 
 
 def p_values(rule: SetRule, calibration: Sequence[Floats], batch: ClassBatch) -> Floats:
-    """The share of a cell's calibration rows, this one included, that score at least as high."""
+    """The share of a cell's calibration rows, this one included, that score at least as high.
+
+    `calibration` has each cell's scores in ascending order.
+    """
     scores = np.concatenate([block for _, block in rule.scores(batch)])
     cell = Cells(rule.thresholds).of_classes(batch)
     result = np.ones(scores.shape, order="F")

@@ -34,7 +34,7 @@ def blank_entries(
             for name, cluster in zip(classes, of_class, strict=True)
         ]
     if "group" in rows.columns:
-        groups = rows["group"].unique()
+        groups = rows["group"].unique().cast(pl.String)
         limits.check_count(len(groups), limits.GROUPS, "groups", "Give --by a coarser column.")
         return [Entry(group=g, name=g, threshold=None, n=0) for g in sorted(groups, key=natural)]
     return [Entry(name="all", threshold=None, n=0)]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from cpcli.arrays import is_list, is_number, is_text, to_series
+from cpcli.arrays import from_series, is_list, is_number, is_text, to_series
 from cpcli.batches import Bools, Floats
 from cpcli.lazy import pl
 from cpcli.tables.chunk import Chunk
@@ -35,7 +36,7 @@ def parse_numbers(text: pl.Series) -> pl.Series:
 def as_text(chunk: Chunk, column: str) -> pl.Series:
     series = chunk.series(column)
     if series.dtype.is_nested():
-        raise chunk.error(0, column, f"{chunk.shown(0, column)} is a list, not a single value.")
+        raise chunk.error(0, column, f"{chunk.shown(0, column)} is not a single value.")
     return series.cast(pl.String)
 
 
@@ -68,25 +69,50 @@ def _numeric_text(chunk: Chunk, column: str) -> pl.Series:
 
 
 def amounts(chunk: Chunk, columns: Sequence[str]) -> Floats:
-    """Numbers that may run into thousands, where a comma has two readings."""
+    """Numbers that may run into thousands, where a comma or a point can have two readings."""
+    data = chunk.data
     for column in columns:
         if is_text(chunk.array(column).type):
-            text = chunk.series(column).str.strip_chars()
-            either = text.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$").fill_null(False)
-            if either.sum() == text.str.contains(",", literal=True).sum():
-                problem = "has a decimal comma or a thousands separator. Write 1.234 or 1234."
-                chunk.refuse(either.to_numpy(), [column], problem)
-    return numbers(chunk, columns).astype(np.float64, copy=False)
+            plain = from_series(_without_grouping(chunk, column))
+            data = data.set_column(data.schema.get_field_index(column), column, plain)
+    return numbers(replace(chunk, data=data), columns).astype(np.float64, copy=False)
+
+
+def _without_grouping(chunk: Chunk, column: str) -> pl.Series:
+    text = chunk.series(column).str.strip_chars()
+    if not text.str.contains(r"\d[,\s]\d").any():
+        return text
+    grouped = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d+)?$".format
+    either = text.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$").fill_null(False)
+    # The last mark of any other number tells which one is decimal.
+    telling = text.filter(~either).str.extract(r"[.,](\d{1,2}|\d{4,})$|^[-+]?0[.,]", 0)
+    marks = set(telling.str.extract(r"([.,])").drop_nulls())
+    if len(marks) != 1:
+        problem = "may have a decimal mark or a thousands separator. Write 1.25 or 1250."
+        chunk.refuse(either.to_numpy(), [column], problem)
+    mark, decimal = (r"[.\s]", ",") if marks == {","} else (r"[,\s]", r"\.")
+    has_groups = text.str.contains(grouped(mark, decimal)).fill_null(False)
+    return text.str.replace_all(mark, "").zip_with(has_groups, text)
+
+
+def is_spark_vector(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.StructType) and kind.names == ["type", "size", "indices", "values"]
 
 
 def number_lists(chunk: Chunk, column: str) -> pl.Series:
     """A list in each cell, whether stored as one or printed by Python or numpy."""
     series = chunk.series(column)
+    if is_spark_vector(chunk.array(column).type):  # a sparse one is short, and so refused
+        return series.struct.field("values")
     if is_list(chunk.array(column).type):
         lists = series.arr.to_list() if series.dtype == pl.Array else series
         narrow = lists.dtype == pl.List(pl.Float32)
         return lists if narrow else lists.cast(pl.List(pl.Float64), strict=False)
-    items = series.cast(pl.String).str.extract_all(r"[^\s,;\[\]()]+")
+    items = (
+        as_text(chunk, column)
+        .str.replace_all(r"np\.float\d+", "")
+        .str.extract_all(r"[^\s,;\[\]()]+")
+    )
     return items.cast(pl.List(pl.Float64), strict=False)
 
 

@@ -44,7 +44,11 @@ class Chunk:
             array = self.array(column)
             if self.is_text and column not in self.joined:
                 array = from_series(to_series(array).str.strip_chars())
-            arrays[column] = array if array.type == kind else array.cast(kind)
+            try:
+                arrays[column] = array if array.type == kind else array.cast(kind)
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+                problem = f"holds {array.type}, which does not fit the other shards' {kind}."
+                raise self.error(0, column, problem) from None
         return arrays
 
     def error(self, row: int, column: str | None, problem: str) -> InputError:

@@ -26,7 +26,7 @@ CONFIDENCE = ("confidence", "conf", "max_prob", "top_prob", "prediction_score")
 _SCORES = ("y_score", "y_prob", "y_proba", "score", "prob", "proba", "probability", "p", "logit")
 _LISTS = ("probs", "probabilities", "proba", "prob", "probability", "p", "scores", "logits")
 _PREFIXED = re.compile(
-    r"(\.?(?:p|prob[as]?|probability|pred|prediction|score|logits?|alpha|evidence)[_.] ?)(.+)"
+    r"(\.?(?:p|prob[as]?|probability|pred|prediction|score|logits?|alpha|evidence)[_. ])(.+)"
     r"|((?:.+_)?(?:p|prob|proba|logit))(\d+)",
     re.IGNORECASE | re.DOTALL,
 )
@@ -58,7 +58,7 @@ def families(columns: Sequence[str]) -> dict[str, dict[str, str]]:
     return found
 
 
-def _implied(name: str) -> Values | None:
+def implied(name: str) -> Values | None:
     return next((values for word, values in _IMPLIED.items() if word in name.casefold()), None)
 
 
@@ -87,21 +87,21 @@ def named_columns(table: Table, columns: list[str], labels: Sequence[str]) -> Fo
 
 
 def _logits_only(name: str) -> Values | None:
-    return "logits" if _implied(name) == "logits" else None
+    return "logits" if implied(name) == "logits" else None
 
 
 def prefixed_columns(table: Table, free: Sequence[str], values: Values | None) -> Found | None:
     several = {prefix: family for prefix, family in families(free).items() if len(family) > 1}
     wanted = None if values == "probabilities" else values
-    fitting = [prefix for prefix in several if _implied(prefix) == wanted]
-    fitting = fitting or [p for p in several if _implied(p) in (None, "logits")]
+    fitting = [prefix for prefix in several if implied(prefix) == wanted]
+    fitting = fitting or [p for p in several if implied(p) in (None, "logits")]
     if len(fitting) > 1 and "p_" not in fitting:
         readings = " or ".join(f"--probs '{prefix}*'" for prefix in fitting)
         raise InputError(f"{table.name} has more than one set of class columns. Use {readings}.")
     if not fitting:
         return None
     prefix = "p_" if "p_" in fitting else fitting[0]
-    return Found("columns", list(several[prefix]), list(several[prefix].values()), _implied(prefix))
+    return Found("columns", list(several[prefix]), list(several[prefix].values()), implied(prefix))
 
 
 def other_columns(table: Table, free: Sequence[str], labels: Sequence[str]) -> Found:
@@ -128,9 +128,12 @@ def other_columns(table: Table, free: Sequence[str], labels: Sequence[str]) -> F
 def _lists(table: Table, columns: Sequence[str]) -> list[str]:
     stored = [c for c in columns if is_list(table.types[c])]
     found = [c for c in stored if is_number(table.types[c].value_type)]
+    found += [c for c in columns if cells.is_spark_vector(table.types[c])]
     if texts := [column for column in columns if is_text(table.types[column])]:
         chunk = table.first_chunk(texts)
-        found += [c for c in texts if re.match(r"\s*\[\s*[-+.\d]", chunk.series(c)[0] or "")]
+        found += [
+            c for c in texts if re.match(r"[\s\[]*\[\s*([-+.\d]|np\.)", chunk.series(c)[0] or "")
+        ]
     return found
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from cpcli import limits
+from cpcli.choices import Values
 from cpcli.flags import Reading, Uncertainty, given, refuse
 from cpcli.formats.thresholds import ClassColumns
 from cpcli.messages import InputError, listed, note, quoted, warn
@@ -25,7 +26,7 @@ from cpcli.tables.labels import (
 )
 from cpcli.tables.table import Table
 
-_LABELS = (
+LABEL_NAMES = (
     "y_true", "truth", "true_label", "true_class", "ground_truth", "actual", "target", "labels",
     "class", "y",
 )  # fmt: skip
@@ -104,7 +105,7 @@ class _Finder:
             return self.table.column(self.reading.label, "--label")
         if found := self.table.find(self.recorded.label if self.recorded else None, "label"):
             return found
-        likely = Names(self.table.columns).find_all(_LABELS)
+        likely = Names(self.table.columns).find_all(LABEL_NAMES)
         if len(likely) > 1:
             readings = " or ".join(f"--label {column}" for column in likely)
             raise InputError(f"{self.table.name}: several columns may be labels. Use {readings}.")
@@ -135,12 +136,32 @@ class _Finder:
         if recorded.layout == "columns":
             left_out = Names([*columns, *recorded.ignored])
             siblings = self._siblings(columns)
-            extra = [name for column, name in siblings.items() if not left_out.find(column)]
-            check_names(table, "classes", extra, [], [])
+            if extra := {c: name for c, name in siblings.items() if not left_out.find(c)}:
+                raise InputError(
+                    f"{table.name} does not have the classes that the thresholds were calibrated "
+                    f"on: it also has {listed(extra.values())}. If the columns {listed(extra)} are "
+                    "not classes, leave them out with --probs."
+                )
+            self._warn_if_positions_moved(columns)
         predicted = recorded.predicted and table.column(recorded.predicted, "--predicted")
         return replace(
             recorded, probs=columns, predicted=predicted, values=self.values or recorded.values
         )
+
+    def _warn_if_positions_moved(self, columns: list[str]) -> None:
+        recorded, place = self.recorded, {name: i for i, name in enumerate(self.table.types)}
+        if not (
+            recorded
+            and recorded.positions
+            and self.label
+            and recorded.order == sorted(recorded.order)
+        ):
+            return
+        if columns != sorted(columns, key=place.__getitem__) and len(families(columns)) <= 1:
+            warn(
+                f"{self.table.name} has its class columns in another order. Numbered labels still "
+                f"count {listed(recorded.order, 4)}; --classes can say otherwise."
+            )
 
     def _siblings(self, columns: list[str]) -> dict[str, str]:
         """All of the table's columns that have the prefix which these share."""
@@ -167,7 +188,7 @@ class _Finder:
             probs=found.columns,
             order=found.classes,
             positions={},
-            values=self.values or found.values or "probabilities",
+            values=self.values or found.values or self._told_values(),
             member=None,
             members=[],
             predicted=None,
@@ -188,6 +209,12 @@ class _Finder:
             of = f" of {quoted(layout.order[1])}" if layout.layout == "positive" else ""
             note(f"{table.name}: reading {layout.values}{of} from {listed(found.columns, 4)}.")
         return self._in_recorded_names(layout)
+
+    def _told_values(self) -> Values:
+        """What `--values` said at calibration, unless it was the columns' names that said it."""
+        if self.recorded is None or class_columns.implied(self.recorded.probs[0]):
+            return "probabilities"
+        return self.recorded.values
 
     def _columns(self, layout: ClassColumns) -> ClassColumns:
         names, numbers = layout.order, [whole_number(name) for name in layout.order]
@@ -253,6 +280,14 @@ class _Finder:
         known = self.known_names
         pair = obvious_pair(known) or known
         predicted = table.find(*PREDICTED)
+        if table.types[column].num_fields:
+            raise InputError(
+                f"{table.name}: {quoted(column)} is neither a number nor a list of numbers."
+            )
+        if len(pair) > 2 and self.recorded and found.classes:
+            check_names(
+                table, "classes", found.classes, pair, sorted(set(pair) - set(found.classes))
+            )
         if len(pair) > 2:
             raise InputError(
                 f"{table.name} has one score, {quoted(column)}, but the classes {listed(pair)}. "
@@ -263,12 +298,16 @@ class _Finder:
                 f"{table.name} has one score, {quoted(column)}, but its labels do not show two "
                 "classes. Name the labels with --label COL, or the classes with --classes A,B."
             )
+        before = self.recorded
         if reading.predicted:
             refuse(given(reading, "positive"), "with --predicted, the other reading of a score")
-            predicted = table.column(reading.predicted, "--predicted")
+        if top := reading.predicted or (before and not reading.positive and before.predicted):
+            predicted = table.column(str(top), "--predicted")
             return replace(layout, layout="top", order=pair, predicted=predicted)
         named = Names(pair).find_all(found.classes)
         positive = reading.positive or (named[0] if named else None)
+        if not positive and before and before.layout == "positive":
+            positive = before.order[1]
         if not positive and (predicted or column.casefold() in CONFIDENCE):
             raise InputError(
                 f"{table.name}: {quoted(column)} may be the probability of the positive class, or "

@@ -11,13 +11,18 @@ from cpcli.batches import ClassBatch, Floats
 from cpcli.choices import Precision
 from cpcli.formats.thresholds import ClassColumns
 from cpcli.lazy import pl
-from cpcli.messages import InputError, listed, quoted
+from cpcli.messages import InputError, listed, quoted, warn
 from cpcli.names import natural
 from cpcli.tables import cells
 from cpcli.tables.chunk import Chunk
 from cpcli.tables.common import CommonDecoder, Extras, Rounding, joining_frame
 from cpcli.tables.labels import LabelMatcher
-from cpcli.tables.probabilities import check_range, check_sums, to_probabilities
+from cpcli.tables.probabilities import (
+    check_range,
+    check_sums,
+    look_like_probabilities,
+    to_probabilities,
+)
 from cpcli.tables.regroup import first_values, refuse_repeats, regroup
 from cpcli.tables.runner import Rows, Runner
 from cpcli.tables.table import Table
@@ -42,6 +47,8 @@ class ClassDecoder:
         layout = self._layout
         values = self._list(chunk) if layout.layout == "list" else cells.numbers(chunk, self._probs)
         check_range(chunk, self._probs, values, layout.values)
+        if layout.values == "logits" and look_like_probabilities(values):
+            warn("Values that look like probabilities are read as logits. Check --values.")
         values = self._rounding.apply(values)
         allowance: float | Floats = self._rounding.allowance
         if allowance and layout.values != "probabilities":

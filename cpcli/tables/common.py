@@ -24,9 +24,9 @@ _ID_NAMES = ("case_id", "sample_id", "image_id", "task_id", "example_id", "row_i
 
 
 def find_id(table: Table, given: str | None, recorded: str | None = None) -> str | None:
-    if given:
-        return table.column(given, "--id")
-    if found := table.find(recorded, "id"):
+    if found := table.column(given, "--id") if given else table.find(recorded, "id"):
+        if table.types[found].num_fields:
+            raise InputError(f"{table.name}: {found!r} is nested. Name a plain column with --id.")
         return found
     others = [column for name in _ID_NAMES if (column := table.find(name))]
     if len(others) == 1:

@@ -26,7 +26,7 @@ def join_labels(table: Table, labels: Table, id_flag: str | None, ids_repeat: bo
         raise InputError(f"--labels-file joins on id, but {lacking.name} has none. Use --id COL.")
     join = _Labels(table, own_id, labels, their_id)
     uses = np.zeros(len(join.keys), np.int32)
-    for chunk in table.chunks([own_id]):
+    for chunk in table.chunks(join.on):
         rows = join.rows_for(chunk)
         if not ids_repeat:
             again = (uses[rows] > 0) | ~pl.Series(rows).is_first_distinct().to_numpy()
@@ -42,23 +42,31 @@ def join_labels(table: Table, labels: Table, id_flag: str | None, ids_repeat: bo
     return table.joined(join)
 
 
+def _keys(chunk: Chunk, columns: list[str]) -> pl.Series:
+    keys, *tiers = (cells.identifiers(chunk, column) for column in columns)
+    return keys + ", tier " + tiers[0] if tiers else keys
+
+
 class _Labels:
     """The labels file, held in memory."""
 
     def __init__(self, table: Table, own_id: str, labels: Table, their_id: str) -> None:
-        self.id = own_id
+        # Two long tables of tiers have a row for each id and tier.
+        tiers = [table.find("tier"), labels.find("tier")]
+        self.on = [own_id, *filter(None, tiers[:1] * all(tiers))]
+        theirs = [their_id, *filter(None, tiers[1:] * all(tiers))]
         self._name = labels.name
-        columns = [column for column in labels.columns if column != their_id]
+        columns = [column for column in labels.columns if column not in theirs]
         self.types = {table.find(column) or column: labels.types[column] for column in columns}
         for column in filter(table.find, columns):
             warn(f"Both files have a column {quoted(column)}; that of {labels.name} is used.")
-        chunks = list(labels.chunks([their_id, *columns]))
+        chunks = list(labels.chunks([*theirs, *columns]))
         if not chunks:
             raise labels.empty()
         carried = [chunk.carry({c: labels.types[c] for c in columns}) for chunk in chunks]
         self._arrays = [pa.concat_arrays([each[c] for each in carried]) for c in columns]
         self._origins = [(len(chunk), chunk.start, chunk.locate) for chunk in chunks]
-        self.keys = pl.concat([cells.identifiers(chunk, their_id) for chunk in chunks])
+        self.keys = pl.concat([_keys(chunk, theirs) for chunk in chunks])
         if (again := ~self.keys.is_first_distinct()).any():
             row = again.arg_true()[0]
             raise InputError(
@@ -76,10 +84,10 @@ class _Labels:
         raise IndexError(row)
 
     def rows_for(self, chunk: Chunk) -> Ints:
-        keys = cells.identifiers(chunk, self.id)
+        keys = _keys(chunk, self.on)
         found = self._sorted.search_sorted(keys).clip(upper_bound=len(self._sorted) - 1)
         unmatched = (self._sorted.gather(found) != keys).to_numpy()
-        chunk.refuse(unmatched, [self.id], f"is unmatched: {self._name} has no such id.")
+        chunk.refuse(unmatched, self.on, f"is unmatched: {self._name} has no such id.")
         return self._order.gather(found).to_numpy()
 
     def attach(self, chunk: Chunk) -> Chunk:

@@ -41,6 +41,10 @@ def _likely_kind(values: Floats) -> str:
     return " If these are not probabilities, say what they are: --values logits|dirichlet|evidence."
 
 
+def look_like_probabilities(values: Floats) -> bool:
+    return bool(values.min() >= 0 and abs(values.sum(axis=1) - 1).max() <= _SUM_TOLERANCE)
+
+
 def check_sums(chunk: Chunk, probs: Floats) -> None:
     totals = probs.sum(axis=1)
     if totals.min() >= 1 - _SUM_TOLERANCE and totals.max() <= 1 + _SUM_TOLERANCE:

@@ -46,8 +46,8 @@ class Shard(ABC):
         self.unnamed: set[str] = set()
         """Columns without a name of the user's, such as a pandas index."""
         pairs = []
-        for number, (raw, kind) in enumerate(fields, 1):
-            column = clean(raw) or f"column_{number}"
+        for number, (raw, kind) in enumerate(fields):
+            column = clean(raw) or f"Unnamed: {number}"
             if not clean(raw) or raw.startswith(("__index_level_", "Unnamed: ")):
                 self.unnamed.add(column)
             pairs.append((column, kind))

@@ -23,7 +23,7 @@ Loader = Callable[[], Iterator[Chunk]]
 class Join(Protocol):
     """Columns that another file adds to each row."""
 
-    id: str
+    on: list[str]
     types: dict[str, pa.DataType]
 
     def attach(self, chunk: Chunk) -> Chunk: ...
@@ -151,7 +151,7 @@ class Table:
     def loaders(self, columns: Sequence[str]) -> Iterator[Loader]:
         """Calls that load the rows in order. Several may run at once."""
         join = self.join if self.join and set(columns) & set(self.join.types) else None
-        own = [c for c in (*columns, join.id) if c not in join.types] if join else columns
+        own = [c for c in (*columns, *join.on) if c not in join.types] if join else columns
         for number, part in enumerate(self.parts):
             for load in part.loaders(number, list(dict.fromkeys(own))):
                 yield (lambda load=load: map(join.attach, load())) if join else load  # type: ignore[misc]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from cpcli import limits
 from cpcli.flags import Reading, disregard, given
 from cpcli.formats.thresholds import TierColumns, TierThresholds
-from cpcli.messages import InputError, listed, note, quoted
+from cpcli.messages import InputError, listed, note, quoted, warn
 from cpcli.names import Names, natural, nearest
 from cpcli.tables import cells
 from cpcli.tables.class_columns import without_affixes
@@ -33,7 +33,8 @@ class TierLayout:
 
 def _prefixed(table: Table, prefix: str) -> dict[str, str]:
     """Tier names, and their columns."""
-    starts = (c for c in table.columns if c.casefold().startswith(prefix) and c[len(prefix) :])
+    spellings = (prefix, prefix.replace("_", " "))
+    starts = (c for c in table.columns if c.casefold().startswith(spellings) and c[len(prefix) :])
     return {column[len(prefix) :]: column for column in starts}
 
 
@@ -127,6 +128,12 @@ def _wide(
     with_p = Names(p)
     present = [*p, *(tier for tier in success if not with_p.find(tier))]
     names, tiers = Names(present), wanted or present
+    by_outcome = with_p.find_all(success)
+    if not wanted and by_outcome != [tier for tier in p if tier in by_outcome]:
+        raise InputError(
+            f"{table.name}: the p_ columns order the tiers {listed(p)}, but the success_ columns "
+            f"{listed(success)}. Give the order, cheapest first, with --tiers A,B,C."
+        )
     if recorded:
         ignored = Names(recorded.columns.ignored)
         required = tiers if recorded.columns.p[-1] and needs_p else tiers[:-1] * needs_p
@@ -155,6 +162,9 @@ def _wide(
     last_needs_p = len(tiers) == 1 or bool(recorded and recorded.columns.p[-1])
     _require(table, tiers, columns.p if last_needs_p else columns.p[:-1], "p_", needs_p)
     _require(table, tiers, columns.outcome, "success_", any(columns.outcome))
+    if any(columns.cost) and not all(columns.cost):
+        lacking = [tier for tier, column in zip(tiers, columns.cost, strict=True) if not column]
+        warn(f"{table.name} has no cost_ column for {listed(lacking)}, so none of them is used.")
     return TierLayout(tiers, columns)
 
 

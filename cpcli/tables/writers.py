@@ -89,11 +89,9 @@ class RowWriter:
             if column.dtype.is_nested():
                 wrapped = column.alias("x").to_frame().to_struct().struct.json_encode()
                 column = wrapped.str.slice(len('{"x":')).str.strip_suffix("}")
-            elif column.dtype in (pl.String, pl.Categorical, pl.Binary):
+            elif column.dtype in (pl.String, pl.Categorical):
                 column, count = self._defused(column.cast(pl.String))
                 escaped += count
-            elif column.dtype == pl.Duration:
-                column = column.dt.to_string()
             flat[name] = column
         frame, body = pl.DataFrame(flat), io.BytesIO()
         separator = "\t" if self.format == "tsv" else ","

@@ -2,6 +2,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -88,3 +89,15 @@ def test_a_live_router_never_guesses(cp):
     ):
         with pytest.raises(InputError, match=words):
             calibrator.route(probs, group=group)
+
+
+def test_names_in_frames_and_series_are_never_dropped():
+    table = tier_table(500).to_pandas()
+    p, outcomes = table.filter(like="p_"), table.filter(like="success_")
+    calibrator = ConformalEscalationCalibrator()
+    by_position = calibrator.calibrate(p.to_numpy(), outcomes.to_numpy())
+    by_name = calibrator.calibrate(p, outcomes.iloc[:, ::-1])
+    assert by_name == dict(zip(["small", "medium", "large"], by_position.values(), strict=True))
+    assert calibrator.route(pd.Series({"medium": 0.0, "small": 1.0})) == "small"
+    with pytest.raises(InputError, match="only the last may lack"):
+        calibrator.calibrate({"b": [0.5]}, {"a": [1], "b": [1]})

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -137,3 +138,20 @@ def test_shards_that_do_not_make_a_table_are_refused(cp, refused):
     save("empty.parquet", table.clear())
     refused("evaluate empty.parquet -t t.json --gate strict", "empty table")
     assert cp("calibrate empty.parquet a.parquet").out == cp("calibrate a.parquet").out
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        (pa.array([bytes([255, n]) * 8 for n in range(30)], pa.uuid()), "ff00ff00-ff00-"),
+        (pa.array([bytes([255, n]) for n in range(30)]), "ff00,"),
+        (pa.array(range(30), pa.duration("s")), "0:00:00,"),
+        (pa.array(range(30), pa.timestamp("s", "+05:30")), "1970-01-01 05:30:00+05:30,"),
+    ],
+)
+def test_ids_of_unusual_types(cp, values, shown):
+    pq.write_table(class_table(30).to_arrow().set_column(0, "id", values), "t.parquet")
+    cp("calibrate t.parquet --score aps -o t.json")
+    assert cp("predict t.parquet -t t.json").out.split("\n")[1].startswith(shown)
+    cp("predict t.parquet -t t.json -o sets.parquet")
+    assert pq.read_table("sets.parquet")["id"] == pq.read_table("t.parquet")["id"]

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from tests.support import class_table, load, save, sets_in, tier_table
+from tests.support import class_table, load, long_form, save, sets_in, tier_table
 
 NAMES = ["setosa", "versicolor", "virginica"]
 TABLE = class_table(60, classes=3, sharpness=1)
@@ -218,3 +218,39 @@ def test_labels_and_outcomes_from_a_second_file(cp, refused):
         refused("calibrate bare.csv --labels-file labels.csv", *words)
     save("bare.csv", "id,p_a,p_b\n7,.9,.1\n7,.2,.8\n")
     refused("calibrate bare.csv --labels-file labels.csv", "bare.csv, row 2", "duplicate id")
+
+
+def test_what_calibration_was_told_is_remembered_when_the_header_is_read_again(cp):
+    def coverage(name, flags=""):
+        return cp(f"evaluate {name} -t t.json {flags} -o -").json["coverage"]
+
+    table = pl.DataFrame({"y_true": 1 - IS_POSITIVE, "y_score": SCORE})
+    check(cp, table, "--positive 0", ["1", "0"], **TWO)
+    save("renamed.csv", table.rename({"y_score": "score"}))
+    assert coverage("t.csv") == coverage("t.csv", "--probs y_score") == coverage("renamed.csv")
+    check(cp, columns("p_{}", values=np.log(PROBS)) | {"label": LABELS}, "--values logits")
+    assert coverage("t.csv", "--probs 'p_*'") == coverage("t.csv")
+    save("real.csv", columns("p_{}"))
+    assert "look like probabilities" in cp("predict real.csv -t t.json").err
+    check(cp, columns("p_{}") | {"label": POSITIONS})
+    save("moved.csv", pl.read_csv("t.csv")[:, ::-1])
+    assert "another order" in cp("evaluate moved.csv -t t.json").err
+
+
+def test_spark_vectors_and_numpy_s_own_printing(cp):
+    vectors = [{"type": 1, "size": None, "indices": None, "values": row} for row in PROBS.tolist()]
+    check(cp, {"label": POSITIONS, "probability": vectors}, names=DIGITS, file="t.parquet")
+    check(cp, {"label": POSITIONS, "probs": [str(list(row)) for row in PROBS]}, names=DIGITS)
+
+
+def test_outcomes_of_a_long_table_join_on_id_and_tier(cp):
+    long = long_form(tier_table(60))
+    save("whole.csv", long)
+    save("bare.csv", long.drop("outcome"))
+    save("outcomes.csv", long.drop("psuccess").reverse())
+    assert cp("calibrate bare.csv --labels-file outcomes.csv").out == cp("calibrate whole.csv").out
+
+
+def test_tier_columns_in_two_orders_are_asked_about(refused):
+    save("t.csv", "success_small,success_large,p_large,p_small\n1,1,.5,.5\n")
+    refused("calibrate t.csv", "--tiers")

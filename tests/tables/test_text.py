@@ -120,6 +120,15 @@ def test_bad_input_is_refused_with_its_place(refused, text, words):
     refused("calibrate table", "table", *words)
 
 
+@pytest.mark.parametrize(
+    "costs", ["1,250.5;1,000", "1.250,5;1.000", "1\u00a0250,5;1 000", "1250,5;1000"]
+)
+def test_costs_with_thousands_separators(cp, costs):
+    rows = "".join(f".5;1;1;1;{cost}\n" for cost in costs.split(";"))
+    save("t.csv", "p_x;success_x;success_y;cost_x;cost_y\n" + rows)
+    assert cp("calibrate t.csv").json["settings"]["costs"] == [1, 1125.25]
+
+
 def test_a_blank_probability_is_never_routed(cp, refused):
     save("cal.csv", TIERS)
     cp("calibrate cal.csv -o t.json")
