@@ -118,8 +118,11 @@ def number_lists(chunk: Chunk, column: str) -> pl.Series:
 
 def outcomes(chunk: Chunk, column: str) -> tuple[Bools, Bools]:
     """Where a tier succeeded, and where it failed. A blank is neither."""
-    if is_number(chunk.array(column).type):
-        array = chunk.array(column)
+    array = chunk.array(column)
+    if pa.types.is_boolean(array.type):
+        stored = to_series(array)
+        return stored.fill_null(False).to_numpy(), ~stored.fill_null(True).to_numpy()
+    if is_number(array.type):
         values = numbers(chunk, [column])[:, 0] if array.null_count else np.from_dlpack(array)
         succeeded, failed, blank = values == 1, values == 0, values != values
     else:
