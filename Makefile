@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test bench schemas clean
+.PHONY: demo test lint pytest bench schemas clean
 
 demo: $(VENV)/.installed
 	@PATH="$(BIN):$$PATH" $(MAKE) --no-print-directory -C examples
@@ -11,9 +11,14 @@ demo: $(VENV)/.installed
 	@echo "Open examples/out/digits.html and examples/out/cascade.html in a browser."
 
 test: $(VENV)/.installed-dev
+	@$(MAKE) --no-print-directory -j 2 lint pytest
+
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pytest: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n 2
 
 bench: $(VENV)/.installed-dev

@@ -1,11 +1,12 @@
 """How users' names for columns, classes, tiers and groups are compared and ordered."""
 
+import csv
 import re
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from cpcli.messages import quoted
+from cpcli.messages import InputError, quoted
 
 
 def clean(name: str) -> str:
@@ -40,3 +41,11 @@ class Names:
     def find_all(self, names: Iterable[str]) -> list[str]:
         """Those of `names` that are here, as they are spelled here."""
         return [found for name in names if (found := self.find(name)) is not None]
+
+
+def name_list(text: str, flag: str) -> list[str]:
+    """Comma-separated names. One that holds a comma goes in double quotes."""
+    names = [clean(name) for name in next(csv.reader([text], skipinitialspace=True), [])]
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise InputError(f"{flag} takes different names, with commas between; got {quoted(text)}.")
+    return names

@@ -1,4 +1,4 @@
-# Both jobs as a pipeline. Try a failure with: make GATE=certified
+# Both jobs as a pipeline. Try a failure with: make GATE='strict --alpha 0.01'
 GATE ?= significant
 COSTS := bayes=1,linear=3,neighbours=20
 

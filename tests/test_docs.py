@@ -59,7 +59,7 @@ def test_the_reference_has_every_flag_and_no_other():
 def test_a_failed_gate_fails_a_second_make_too(cp):
     shutil.copytree(EXAMPLES, "examples", ignore=shutil.ignore_patterns("out"))
     for _ in range(2):
-        run = shell("make -C examples gate-cascade GATE=certified")
+        run = shell("make -C examples gate-cascade GATE='strict --alpha 0.01'")
         assert (run.returncode, "Gate FAILED" in run.stdout) == (2, True)
     assert shell("make -C examples").returncode == 0
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as replace_fields
 from typing import Literal
@@ -17,8 +17,8 @@ from cpcli.cascade.events import calibration_rows, promised_risk, rate_names
 from cpcli.cascade.findings import findings
 from cpcli.cascade.policies import policy
 from cpcli.cascade.routing import TierLimits
-from cpcli.cascade.tasks import Tasks
-from cpcli.cascade.thresholds import PER_TIER, recalibrated
+from cpcli.cascade.thresholds import PER_TIER
+from cpcli.cascade.what_if import Recalibration, what_if_results
 from cpcli.choices import Risk, RiskChoice
 from cpcli.formats.report import (
     GroupRate,
@@ -27,17 +27,14 @@ from cpcli.formats.report import (
     ReliabilityBin,
     TierReport,
     TierResult,
-    TierSampleSize,
-    TierSensitivity,
 )
 from cpcli.formats.thresholds import TierThresholds
 from cpcli.lazy import pl
 from cpcli.messages import InputError
 from cpcli.names import natural
 from cpcli.stats import draws
-from cpcli.stats.evidence import Evidence, check_units, columns_of, gather, ratio, split_by
+from cpcli.stats.evidence import Evidence, check_units, columns_of, gather, ratio, split_by, worst
 from cpcli.stats.gates import Budget, Question, judge, significant
-from cpcli.stats.resampling import WhatIf, spread
 from cpcli.stats.tally import Tally
 
 BASELINE = 0.65
@@ -52,20 +49,6 @@ class TierQuestion:
     """For tasks that come without their own."""
     is_long: bool = False
     has_ids: bool = True
-
-
-@dataclass(frozen=True)
-class Recalibration:
-    what_if: WhatIf
-    tasks: Tasks
-
-    def variants(self, thresholds: TierThresholds) -> list[TierLimits]:
-        tasks, alpha = self.tasks, thresholds.alpha
-        samples = map(tasks.take, self.what_if.resamples(len(tasks)))
-        return [
-            *(TierLimits(recalibrated(thresholds, tasks, level)) for level in self.what_if.alphas),
-            *(TierLimits(recalibrated(thresholds, sample, alpha)) for sample in samples),
-        ]
 
 
 def evaluate_tiers(
@@ -124,7 +107,7 @@ def evaluate_tiers(
             )
         budgets = [Budget("mean cost", own.mean_cost, question.budget)]
     sensitivity, sample_sizes = (
-        _what_if(again.what_if, tally, thresholds, own, summary) if again else ([], [])
+        what_if_results(again.what_if, tally, thresholds, own, summary) if again else ([], [])
     )
     report = TierReport(
         format_version=1,
@@ -133,7 +116,7 @@ def evaluate_tiers(
         alpha=alpha,
         calibrated_alpha=thresholds.alpha,
         guarantee=thresholds.guarantee,
-        violation_rate=_worst([item.rate for item in overall]),
+        violation_rate=worst([item.rate for item in overall]),
         unit=question.unit,
         gate=judge(question.gate, alpha, overall + each * question.each, apart, budgets),
         findings=[],
@@ -149,9 +132,7 @@ def evaluate_tiers(
         sensitivity=sensitivity,
         sample_sizes=sample_sizes,
     )
-    is_calibration = (
-        draws.fingerprint(n, tally.arrays["checksum"].tolist()) == thresholds.fingerprint
-    )
+    is_calibration = draws.is_same_table(tally.arrays["checksum"], n, thresholds.fingerprint)
     unseen = by_cell.get(len(thresholds.groups)) if thresholds.groups else None
     strays = int(unseen["tasks"].sum()) if unseen else 0
     return replace(report, findings=findings(report, thresholds, overall, is_calibration, strays))
@@ -225,10 +206,6 @@ class _Rates:
         ], evidence
 
 
-def _worst(rates: Sequence[float | None]) -> float | None:
-    return max((rate for rate in rates if rate is not None), default=None)
-
-
 def _nothing_known(found: Policy) -> Policy:
     return replace(found, **{field: None for field in asdict(found) if field != "name"})
 
@@ -260,51 +237,3 @@ def _tier(index: int, thresholds: TierThresholds, tally: Tally, shape: Shape, n:
             if bad + good
         ],
     )
-
-
-def _what_if(
-    what_if: WhatIf,
-    tally: Tally,
-    thresholds: TierThresholds,
-    own: Policy,
-    summary: Callable[[str, Floats], Policy],
-) -> tuple[list[TierSensitivity], list[TierSampleSize]]:
-    def outcome(alpha: float, counts: Floats) -> TierSensitivity:
-        rates, rest = np.split(counts, [4 * len(thresholds.tiers) * 3])
-        gated, joint, selective, miss = (
-            None if risk[:, 2].any() else _worst([ratio(bad, n) for n, bad, _ in risk])
-            for risk in rates.reshape(4, -1, 3)
-        )
-        found = summary("", rest)
-        cost = found.mean_cost
-        return TierSensitivity(
-            alpha=alpha,
-            violation_rate=gated,
-            joint_rate=joint,
-            selective_rate=selective,
-            miss_rate=miss if not tally.arrays["gaps"][0] or own.counts is None else None,
-            escalation_rate=found.escalation_rate,
-            last_tier_rate=found.last_tier_rate,
-            success_rate=found.success_rate,
-            mean_cost=cost,
-            cost_change=cost / own.mean_cost - 1 if cost is not None and own.mean_cost else None,
-        )
-
-    variants = iter(tally.arrays["variants"])
-    sensitivity = [outcome(alpha, next(variants)) for alpha in what_if.alphas]
-    sample_sizes = []
-    for size in what_if.sizes:
-        runs = [outcome(thresholds.alpha, next(variants)) for _ in range(what_if.repeats)]
-        rates = [run.violation_rate for run in runs]
-        above = sum((rate or 0) > thresholds.alpha for rate in rates) / len(rates)
-        sample_sizes.append(
-            TierSampleSize(
-                size,
-                what_if.repeats,
-                spread(rates),
-                above if spread(rates) else None,
-                spread([run.escalation_rate for run in runs]),
-                spread([run.mean_cost for run in runs]),
-            )
-        )
-    return sensitivity, sample_sizes

@@ -9,11 +9,10 @@ from msgspec.structs import replace as changed
 
 from cpcli import __version__, limits
 from cpcli.batches import ClassBatch, Ints
-from cpcli.choices import SETS_ALPHA, Precision
+from cpcli.choices import SETS_ALPHA
 from cpcli.flags import Promise, SetMethod, Shift, given, refuse
 from cpcli.formats.thresholds import (
     ClassColumns,
-    LabelShift,
     Plain,
     Rule,
     Score,
@@ -21,13 +20,13 @@ from cpcli.formats.thresholds import (
     SetThresholds,
     Weighted,
 )
+from cpcli.jobs import repairs
 from cpcli.jobs.arguments import check_alpha, check_confidence, check_range
 from cpcli.jobs.context import Context
 from cpcli.lazy import pl
 from cpcli.messages import InputError, counted, note, quoted, warn
 from cpcli.names import natural
 from cpcli.sets import calibration, clusters, promise
-from cpcli.sets.cells import Cells
 from cpcli.sets.scores import RANKED
 from cpcli.sets.thresholds import blank_entries, recalibrated
 from cpcli.sets.tuning import ScoreRequest, best_score
@@ -38,7 +37,7 @@ from cpcli.stats.weighted import blank_rule
 from cpcli.tables.class_layout import find_class_layout
 from cpcli.tables.class_rows import class_rows
 from cpcli.tables.common import Extras
-from cpcli.tables.features import describe_features, find_features
+from cpcli.tables.features import describe_features
 from cpcli.tables.runner import Rows
 from cpcli.tables.table import Table
 
@@ -47,7 +46,6 @@ _FEWEST_TO_TUNE = 20
 _TUNING_CELLS = 2_000_000
 _FEWEST_WORTH_HOLDING = 300
 _MANY_REPEATS = 0.05
-_POOR_OVERLAP = 0.2
 
 
 def calibrate_sets(
@@ -81,25 +79,15 @@ def calibrate_sets(
     score, aside = _choose_score(rows, request, len(classes), alpha, needed, share, seed)
 
     rule: Rule = Weighted(extras.weights, None, [], []) if extras.weights else Plain()
-    target = None
+    weighed_target = None
     if shift.target:
-        target = _target_rows(shift.target, context, layout, extras, precision)
+        target = repairs.target_rows(shift.target, context, layout, extras, precision)
         if shift.label_shift:
-            limits.check_count(
-                len(classes),
-                limits.LABEL_SHIFT_CLASSES,
-                "classes for --label-shift",
-                "Use --by label.",
-            )
             rule = label.estimate(rows, aside, target, classes)
         else:
-            source = covariate.features_at(rows, aside)
-            sample = covariate.sample_features(
-                target, min(covariate.MOST_ROWS, 5 * len(source)), seed
-            )
-            model = covariate.fit_weights(source, sample, list(extras.features), seed)
+            model = covariate.estimate(rows, aside, target, list(extras.features), seed)
             rule, weigher = Weighted(None, model, [], []), covariate.Weigher(model)
-            rows, target = rows.then(weigher), target.then(weigher)
+            rows, weighed_target = rows.then(weigher), target.then(weigher)
 
     scored = calibration.score_rows(rows, score, seed, aside)
     used, of_class = scored.used, None
@@ -135,7 +123,7 @@ def calibrate_sets(
     for message in promise.shortfalls(thresholds):
         warn(message)
     if not isinstance(rule, Plain):
-        _report_overlap(thresholds, len(used), None if isinstance(rule, LabelShift) else target)
+        repairs.report_overlap(thresholds, len(used), weighed_target)
     return changed(thresholds, guarantee=promise.guarantee(thresholds))
 
 
@@ -178,20 +166,6 @@ def _extras(table: Table, layout: ClassColumns, by: str | None, shift: Shift) ->
     )
 
 
-def _target_rows(
-    name: str, context: Context, layout: ClassColumns, extras: Extras, precision: Precision
-) -> Rows[ClassBatch]:
-    context = context.without_labels()
-    table = context.open([name])
-    own = find_class_layout(table, context.reading, context.uncertainty, layout, labelled=False)
-    extras = Extras(
-        group=extras.group and table.column(extras.group, "--by"),
-        features=find_features(table, extras.features),
-    )
-    ensemble = context.uncertainty.ensemble and len(table.parts) > 1
-    return class_rows(table, own, extras, context.runner, precision, ensemble)[0]
-
-
 def _choose_score(
     rows: Rows[ClassBatch],
     request: ScoreRequest,
@@ -228,15 +202,3 @@ def _choose_score(
         note(f"Picked {promise.describe(score)}, on {to_tune:,} rows set aside.")
     # A larger count sets aside the same rows and some more.
     return score, survey.aside(max(to_tune, min(int(share * total), covariate.MOST_ROWS)), seed)
-
-
-def _report_overlap(thresholds: SetThresholds, rows: int, target: Rows[ClassBatch] | None) -> None:
-    effective = int(Cells(thresholds).rows.sum())
-    note(f"With these weights, the effective sample size is {effective:,} of {rows:,} rows.")
-    beyond = covariate.share_out_of_reach(target, thresholds) if target else 0.0
-    if effective < _POOR_OVERLAP * rows or beyond > 0.01:
-        full = f", and {beyond:.0%} of the target rows get full sets" if beyond else ""
-        warn(
-            f"Poor overlap: the effective sample size is {effective:,} of {rows:,} rows{full}. "
-            "Sets will be large or unsteady; label some target rows and calibrate on those."
-        )

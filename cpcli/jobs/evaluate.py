@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cpcli.cascade import evaluation as tiers
+from cpcli.cascade.what_if import Recalibration as TierRecalibration
 from cpcli.flags import (
     Analysis,
     Applying,
@@ -26,6 +27,7 @@ from cpcli.messages import InputError, warn
 from cpcli.reports.files import renderer
 from cpcli.sets import evaluation as sets
 from cpcli.sets.rule import SetRule
+from cpcli.sets.what_if import Recalibration as SetRecalibration
 from cpcli.stats.findings import SAME_AS_CALIBRATION
 from cpcli.stats.gates import Question
 from cpcli.stats.resampling import WhatIf
@@ -134,7 +136,7 @@ def _sets(
         scored = later_rows.rescore(context, request.reference, thresholds)[1]
         if problem := later_rows.mismatch(request.reference, scored.fingerprint, thresholds):
             warn(problem)
-        again = sets.Recalibration(what_if.within(len(scored.used)), scored.used)
+        again = SetRecalibration(what_if.within(len(scored.used)), scored.used)
     rule = SetRule(thresholds, request.sets.non_empty, context.running.seed)
     return sets.evaluate_sets(rows, rule, question, layout.positive, again)
 
@@ -170,5 +172,5 @@ def _tiers(
         if problem := later_rows.mismatch(request.reference, tasks.fingerprint, thresholds):
             warn(problem)
         check_tasks(tasks, thresholds.tiers, settings)
-        again = tiers.Recalibration(what_if.within(len(tasks)), tasks)
+        again = TierRecalibration(what_if.within(len(tasks)), tasks)
     return tiers.evaluate_tiers(rows, thresholds, question, asked, again)

@@ -4,46 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
 
 from cpcli import __version__
 from cpcli.batches import ClassBatch, Stream
-from cpcli.formats.report import SetReport, SetSampleSize, SetSensitivity, SizeCount, Slice, Spread
-from cpcli.formats.thresholds import Plain, SetThresholds
+from cpcli.formats.report import SetReport, SizeCount, Slice
+from cpcli.formats.thresholds import SetThresholds
 from cpcli.lazy import pl
 from cpcli.sets import referral
 from cpcli.sets.cells import Cells
 from cpcli.sets.counting import SetCounter
 from cpcli.sets.findings import findings
-from cpcli.sets.rule import Limits, SetRule
+from cpcli.sets.rule import SetRule
 from cpcli.sets.slices import Parts, results
-from cpcli.sets.thresholds import recalibrated
+from cpcli.sets.what_if import Recalibration, what_if_results
 from cpcli.stats import draws, laws
 from cpcli.stats.evidence import Evidence, check_units, columns_of, gather, split_by, tight_law
-from cpcli.stats.gates import Budget, Question, judge
+from cpcli.stats.gates import Budget, Question, judge, significant
 from cpcli.stats.rank import rank
-from cpcli.stats.resampling import WhatIf, full_spread
 from cpcli.stats.tally import Tally
 
 _ROWS_FOR_A_STRATUM = 20
-
-
-@dataclass(frozen=True)
-class Recalibration:
-    what_if: WhatIf
-    rows: pl.DataFrame
-    """The scored calibration rows."""
-
-    def variants(self, thresholds: SetThresholds) -> list[Limits]:
-        rows = self.rows.sort(pl.all())  # so that resamples do not depend on the file's order
-        samples = (rows[sample] for sample in self.what_if.resamples(len(rows)))
-        return [
-            *(Limits(recalibrated(thresholds, rows, alpha)) for alpha in self.what_if.alphas),
-            *(Limits(recalibrated(thresholds, sample, thresholds.alpha)) for sample in samples),
-        ]
 
 
 def evaluate_sets(
@@ -84,7 +67,7 @@ def evaluate_sets(
         for column in ("single", "single_bad", "n")
     )
     positive_index = _positive(classes, positive, totals.tolist())
-    sensitivity, sample_sizes = _what_if(thresholds, again, tally, n) if again else ([], [])
+    sensitivity, sample_sizes = what_if_results(thresholds, again, tally, n) if again else ([], [])
     report = SetReport(
         format_version=1,
         tool_version=__version__,
@@ -120,11 +103,9 @@ def evaluate_sets(
         sensitivity=sensitivity,
         sample_sizes=sample_sizes,
     )
-    is_calibration = (
-        draws.fingerprint(n, tally.arrays["checksum"].tolist()) == thresholds.fingerprint
-    )
+    is_calibration = draws.is_same_table(tally.arrays["checksum"], n, thresholds.fingerprint)
     unseen = int(by_cell[cells.count]["n"].sum()) if cells.count in by_cell else 0
-    short = overall.p_value(alpha) <= 0.01
+    short = significant([overall], alpha)[0]
     return replace(report, findings=findings(report, thresholds, is_calibration, unseen, short))
 
 
@@ -162,34 +143,3 @@ def _expected(overall: Evidence, thresholds: SetThresholds) -> tuple[float, floa
     fewest, most = laws.total(parts).central()
     tested = sum(pool.tested for pool in pools)
     return 1 - most / tested, 1 - fewest / tested
-
-
-def _what_if(
-    thresholds: SetThresholds, again: Recalibration, tally: Tally, n: int
-) -> tuple[list[SetSensitivity], list[SetSampleSize]]:
-    what_if = again.what_if
-    means = tally.arrays["variants"].reshape(-1, 3) / n
-    levels, samples = np.split(means, [len(what_if.alphas)])
-    sensitivity = [
-        SetSensitivity(alpha, 1 - missed, missed, size, referred)
-        for alpha, (missed, size, referred) in zip(what_if.alphas, levels.tolist(), strict=True)
-    ]
-    sample_sizes = [
-        SetSampleSize(
-            size,
-            what_if.repeats,
-            full_spread((1 - runs[:, 0]).tolist()),
-            full_spread(runs[:, 1].tolist()),
-            _exact_coverage(thresholds, size, n),
-        )
-        for size, runs in zip(what_if.sizes, samples.reshape(-1, what_if.repeats, 3), strict=True)
-    ]
-    return sensitivity, sample_sizes
-
-
-def _exact_coverage(thresholds: SetThresholds, size: int, tested: int) -> Spread | None:
-    if len(thresholds.thresholds) > 1 or not isinstance(thresholds.rule, Plain):
-        return None
-    k = rank(size, thresholds.alpha, thresholds.settings.confidence)
-    fewest, most = laws.beta_binomial(tested, size + 1 - k, k).central(0.9)
-    return Spread(k / (size + 1), 1 - most / tested, 1 - fewest / tested)

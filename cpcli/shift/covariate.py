@@ -31,19 +31,27 @@ def _in_key_order(values: Floats) -> Floats:
     return values[np.argsort(draws.value_keys(values), kind="stable")]
 
 
-def sample_features(rows: Stream[ClassBatch], most: int, seed: int) -> Floats:
+def _sample_features(rows: Stream[ClassBatch], most: int, seed: int) -> Floats:
     """Up to `most` rows, chosen at random."""
     seen = rows.map(lambda batch: (batch.places, draws.value_keys(_features(batch))))
     places, keys = map(np.concatenate, zip(*seen, strict=True))
-    return features_at(rows, places[draws.set_aside(keys, most, seed)])
+    return _features_at(rows, places[draws.set_aside(keys, most, seed)])
 
 
-def features_at(rows: Stream[ClassBatch], places: Ints) -> Floats:
+def _features_at(rows: Stream[ClassBatch], places: Ints) -> Floats:
     chosen = rows.map(lambda batch: _features(batch)[is_among(batch, places)])
     return _in_key_order(np.concatenate(list(chosen)))
 
 
-def fit_weights(source: Floats, target: Floats, features: list[Feature], seed: int) -> WeightModel:
+def estimate(
+    rows: Stream[ClassBatch],
+    aside: Ints,
+    target_rows: Stream[ClassBatch],
+    features: list[Feature],
+    seed: int,
+) -> WeightModel:
+    source = _features_at(rows, aside)
+    target = _sample_features(target_rows, min(MOST_ROWS, 5 * len(source)), seed)
     if min(len(source), len(target)) < _FEWEST_ROWS:
         raise InputError(
             f"Estimating weights needs at least {_FEWEST_ROWS} target rows and "

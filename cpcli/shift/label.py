@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from cpcli import limits
 from cpcli.batches import ClassBatch, Floats, Ints, Stream
 from cpcli.formats.thresholds import LabelShift
 from cpcli.lazy import optimize
@@ -29,6 +30,8 @@ def estimate(
     rows: Stream[ClassBatch], aside: Ints, target: Stream[ClassBatch], classes: list[str]
 ) -> LabelShift:
     count = len(classes)
+    what = "classes for --label-shift"
+    limits.check_count(count, limits.LABEL_SHIFT_CLASSES, what, "Use --by label.")
 
     def by_class(batch: ClassBatch) -> Ints:
         """Each class's summed predictions, and in the last column its rows."""

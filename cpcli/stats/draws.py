@@ -103,6 +103,11 @@ def fingerprint(rows: int, checksums: Iterable[int]) -> Fingerprint:
     return Fingerprint(rows=rows, hash=f"{sum(checksums) & _MASK:016x}")
 
 
+def is_same_table(checksums: NDArray[np.uint64], rows: int, other: Fingerprint) -> bool:
+    """From the tallied results of `checksum_if_short`."""
+    return fingerprint(rows, checksums.tolist()) == other
+
+
 def with_context(keys: Keys, batch: Batch) -> Keys:
     """Keys that also tell apart rows which differ only in group, weight or features."""
     if batch.groups is not None:

@@ -137,3 +137,7 @@ def split_by(frame: pl.DataFrame, *keys: str) -> dict[tuple[object, ...], dict[s
         key: {name: column[bounds[i] : bounds[i + 1]] for name, column in columns.items()}
         for i, key in enumerate(starts.select(keys).iter_rows())
     }
+
+
+def worst(rates: Sequence[float | None]) -> float | None:
+    return max((rate for rate in rates if rate is not None), default=None)

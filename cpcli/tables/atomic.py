@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import BinaryIO
 
 from cpcli.messages import InputError
+from cpcli.tables.extensions import row_format
 
 _PART = re.compile(r"part-\d{6}\.[a-z.]+")
 
@@ -48,7 +49,7 @@ def check_outputs(outputs: Iterable[str], inputs: Iterable[str | None]) -> None:
         for source in sources:
             if same_file(name, source) or os.path.realpath(source).startswith(real + os.sep):
                 raise InputError(f"The output {name} would overwrite the input {source}.")
-            if real.startswith(os.path.realpath(source) + os.sep):
+            if row_format(name) and real.startswith(os.path.realpath(source) + os.sep):
                 raise InputError(
                     f"The output {name} is inside the input folder {source}, where the next run "
                     "would read it as a shard. Write it elsewhere."

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -13,9 +11,9 @@ from cpcli.choices import Values
 from cpcli.flags import Reading, Uncertainty, given, refuse
 from cpcli.formats.thresholds import ClassColumns
 from cpcli.messages import InputError, listed, note, quoted, warn
-from cpcli.names import Names, clean, natural
+from cpcli.names import Names, name_list, natural
 from cpcli.tables import cells, class_columns
-from cpcli.tables.class_columns import CONFIDENCE, PREDICTED, Found, families
+from cpcli.tables.class_columns import families
 from cpcli.tables.common import check_names, find_id
 from cpcli.tables.labels import (
     LabelMatcher,
@@ -24,36 +22,13 @@ from cpcli.tables.labels import (
     first_position,
     whole_number,
 )
+from cpcli.tables.one_score import positive_class, two_classes
 from cpcli.tables.table import Table
 
 LABEL_NAMES = (
     "y_true", "truth", "true_label", "true_class", "ground_truth", "actual", "target", "labels",
     "class", "y",
 )  # fmt: skip
-_PAIRS = (
-    ("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive"),
-    ("neg", "pos"),
-)  # fmt: skip
-
-
-def name_list(text: str, flag: str) -> list[str]:
-    """Comma-separated names. One that holds a comma goes in double quotes."""
-    names = [clean(name) for name in next(csv.reader([text], skipinitialspace=True), [])]
-    if not names or not all(names) or len(set(names)) < len(names):
-        raise InputError(f"{flag} takes different names, with commas between; got {quoted(text)}.")
-    return names
-
-
-def obvious_pair(labels: Sequence[str]) -> list[str] | None:
-    """The negative and the positive class, if the labels are such as 0 and 1."""
-    spelled = {
-        (whole_number(label) if label[-1].isdigit() else None) or label.casefold(): label
-        for label in labels
-    }
-    for pair in _PAIRS:
-        if spelled and set(spelled) <= set(pair):
-            return [name if name[-1].isdigit() else spelled.get(name, name) for name in pair]
-    return None
 
 
 def find_class_layout(
@@ -97,7 +72,7 @@ class _Finder:
             )
         layout = replace(layout, id=self.id, label=self.label, member=self.member)
         if self.reading.positive and layout.layout != "positive":
-            layout = replace(layout, positive=self._one_of(layout.order, self.reading.positive))
+            layout = replace(layout, positive=positive_class(layout.order, self.reading.positive))
         return self._with_positions(layout)
 
     def _label_column(self) -> str | None:
@@ -196,7 +171,7 @@ class _Finder:
             ignored=sorted(self._siblings(found.columns).keys() - found.columns),
         )
         if found.layout == "single":
-            layout = self._two_classes(layout, found)
+            layout = two_classes(table, reading, layout, self.known_names, self.recorded)
         else:
             refuse(given(reading, "predicted"), "when the table has a value for every class")
             layout = self._list(layout) if found.layout == "list" else self._columns(layout)
@@ -274,59 +249,6 @@ class _Finder:
                 f"{quoted(column)} from 0 or from 1. Say which with --classes 0,1,… or 1,2,…"
             )
         return replace(layout, order=[str(number + (first or 0)) for number in range(count)])
-
-    def _two_classes(self, layout: ClassColumns, found: Found) -> ClassColumns:
-        table, reading, column = self.table, self.reading, layout.probs[0]
-        known = self.known_names
-        pair = obvious_pair(known) or known
-        predicted = table.find(*PREDICTED)
-        if table.types[column].num_fields:
-            raise InputError(
-                f"{table.name}: {quoted(column)} is neither a number nor a list of numbers."
-            )
-        if len(pair) > 2 and self.recorded and found.classes:
-            check_names(
-                table, "classes", found.classes, pair, sorted(set(pair) - set(found.classes))
-            )
-        if len(pair) > 2:
-            raise InputError(
-                f"{table.name} has one score, {quoted(column)}, but the classes {listed(pair)}. "
-                "The top class alone cannot give sets: save a probability for every class."
-            )
-        if len(pair) < 2:
-            raise InputError(
-                f"{table.name} has one score, {quoted(column)}, but its labels do not show two "
-                "classes. Name the labels with --label COL, or the classes with --classes A,B."
-            )
-        before = self.recorded
-        if reading.predicted:
-            refuse(given(reading, "positive"), "with --predicted, the other reading of a score")
-        if top := reading.predicted or (before and not reading.positive and before.predicted):
-            predicted = table.column(str(top), "--predicted")
-            return replace(layout, layout="top", order=pair, predicted=predicted)
-        named = Names(pair).find_all(found.classes)
-        positive = reading.positive or (named[0] if named else None)
-        if not positive and before and before.layout == "positive":
-            positive = before.order[1]
-        if not positive and (predicted or column.casefold() in CONFIDENCE):
-            raise InputError(
-                f"{table.name}: {quoted(column)} may be the probability of the positive class, or "
-                f"the confidence in the predicted class. Use --positive {pair[1]} for the first, "
-                f"or --predicted {predicted or 'COL'} for the second."
-            )
-        is_plain = not found.classes or found.classes[0].casefold() in {p for _, p in _PAIRS}
-        if not positive and not (obvious_pair(pair) and is_plain):
-            raise InputError(
-                f"{table.name}: {quoted(column)} may be the probability of either class. "
-                f"Use --positive {pair[0]} or --positive {pair[1]}."
-            )
-        positive = self._one_of(pair, positive or pair[1])
-        return replace(layout, order=sorted(pair, key=positive.__eq__), positive=positive)
-
-    def _one_of(self, classes: list[str], name: str) -> str:
-        if found := LabelMatcher(classes, {}).match(name):
-            return found
-        raise InputError(f"--positive {quoted(name)} is not one of the classes {listed(classes)}.")
 
     def _in_recorded_names(self, layout: ClassColumns) -> ClassColumns:
         if self.recorded is None:

@@ -10,10 +10,9 @@ from cpcli import limits
 from cpcli.flags import Reading, disregard, given
 from cpcli.formats.thresholds import TierColumns, TierThresholds
 from cpcli.messages import InputError, listed, note, quoted, warn
-from cpcli.names import Names, natural, nearest
+from cpcli.names import Names, name_list, natural, nearest
 from cpcli.tables import cells
 from cpcli.tables.class_columns import without_affixes
-from cpcli.tables.class_layout import name_list
 from cpcli.tables.common import check_names, find_id
 from cpcli.tables.table import Table
 

@@ -96,19 +96,14 @@ class TierDecoder:
         blanks, own = self._how.blanks, self._own
         if blanks == "any":
             return
-        last = len(own.p) - 1
         for tier, (p, outcome) in enumerate(zip(own.p, own.outcome, strict=True)):
-            unvisited = no_p[:, tier] & no_outcome[:, tier]
-            if blanks == "none" or (blanks == "unvisited" and (tier == 0 or own.tier)):
-                unvisited[:] = False
-            if (
-                p
-                and not (blanks == "log" and 0 < tier == last)
-                and not (own.tier and blanks == "log")
-            ):
-                chunk.refuse(no_p[:, tier] & ~unvisited, [p], "is not a probability. Fill it in.")
+            may_be_unvisited = blanks == "log" or (blanks == "unvisited" and tier > 0)
+            visited = ~(no_p[:, tier] & no_outcome[:, tier] & may_be_unvisited)
+            may_be_last = tier == len(own.p) - 1  # a router need not score its last tier
+            if p and not (blanks == "log" and may_be_last):
+                chunk.refuse(no_p[:, tier] & visited, [p], "is not a probability. Fill it in.")
             if outcome and blanks != "log":
-                chunk.refuse(no_outcome[:, tier] & ~unvisited, [outcome], "is not an outcome.")
+                chunk.refuse(no_outcome[:, tier] & visited, [outcome], "is not an outcome.")
 
 
 def tier_rows(

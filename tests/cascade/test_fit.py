@@ -36,9 +36,11 @@ def fitted(cp):
 def test_the_model_learns_keeps_order_and_admits_where_it_cannot(cp, fitted):
     assert "For 'dear' the model is no better than the base rate" in fitted.err
     cheap = load("model.json")["tiers"][0]["quality"]
-    best = roc_auc_score(*tasks(600, 0).select("success_cheap", "chance"))
+    outcomes, chance = tasks(600, 0).select(pl.col("success_cheap").cast(int), "chance")
+    best = roc_auc_score(outcomes, chance)
     assert best - 0.05 < cheap["auroc"] < best
-    assert cheap["brier"] < 0.8 * cheap["base_brier"]
+    best_brier = ((outcomes - chance) ** 2).mean()
+    assert 0 < cheap["brier"] - best_brier < cheap["base_brier"] - cheap["brier"]
     assert cheap["calibration_error"] < 0.07
     new = tasks(2000, 2)
     save("new.csv", new.select("topic", "length", "id"))

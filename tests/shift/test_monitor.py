@@ -86,7 +86,8 @@ def test_an_alarm_says_where_stands_until_reset_and_ignores_batching(feed):
     assert 2900 < whole["change_row"] < 3100 < whole["row"] + 100 < 3500
     Path("state.json").unlink()
     codes = [feed(batch).code for batch in stream.iter_slices(400)]
-    assert (codes, load("state.json")["alarm"]) == ([0] * 7 + [1] * 3, whole)
+    assert load("state.json")["alarm"] == whole
+    assert codes == [int(end >= whole["row"]) for end in range(400, 4001, 400)]
     feed(quiet(5000, 3), code=1)
     feed(quiet(500, 4), "-t t.json --reset", code=0)
 
@@ -128,7 +129,7 @@ def test_a_class_calibrated_apart_is_watched_apart(cp, feed):
     broken = pl.concat(
         [
             quiet(3000, 2).filter(pl.col("label") != "c3"),
-            shifted(6000, 3).filter(label="c3"),
+            quiet(150, 3).with_columns(label=pl.lit("c3")),
         ]
     )
     assert "in class c3" in feed(broken.sample(fraction=1, shuffle=True, seed=0), code=1).out

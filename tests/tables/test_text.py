@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from cpcli import limits
-from tests.support import class_table, save, tier_table
+from tests.support import class_table, load, save, tier_table
 
 ROUNDED = pl.col(pl.Float64).round(4)
 IDS = pl.format("0{}", pl.int_range(40)).alias("id")
@@ -156,4 +156,5 @@ def test_limits_are_refused_quickly_and_by_name(cp, refused, monkeypatch):
 def test_the_classes_of_imagenet_21k_work(cp):
     save("wide.csv", class_table(12, classes=21_843, sharpness=4))
     cp("calibrate wide.csv --score aps -o t.json")
-    assert len(cp("evaluate wide.csv -t t.json -o -").json["classes"]) == 21_843
+    assert len(load("t.json")["classes"]) == 21_843
+    assert len(cp("predict wide.csv -t t.json").out.splitlines()) == 13
