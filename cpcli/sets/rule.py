@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from cpcli.arrays import from_numpy
 from cpcli.batches import Bools, ClassBatch, Floats, Ints, group_index
-from cpcli.formats.thresholds import SetThresholds, Weighted
+from cpcli.formats.thresholds import Score, SetThresholds, Weighted
 from cpcli.sets.cells import Cells
-from cpcli.sets.ranking import FEW_CLASSES
-from cpcli.sets.scores import RANKED, score_blocks
+from cpcli.sets.scores import least_probabilities, score_blocks
 from cpcli.stats.weighted import WeightedQuantile
 
 _SPARSE = 30
@@ -28,24 +26,40 @@ class Limits:
         self._per_class, self._groups = thresholds.per_class, thresholds.groups
         tails = thresholds.rule.tails if isinstance(thresholds.rule, Weighted) else []
         self._quantiles = [WeightedQuantile(tail, thresholds.alpha) for tail in tails]
+        self._least: dict[object, Floats] = {}
         finite = self._values[self._values < np.inf]
         self.highest = np.inf if tails else float(finite.max(initial=0))
         """No finite threshold is above this."""
 
     def __call__(self, batch: ClassBatch) -> Floats:
-        entry = (
-            np.zeros(1, np.int64)
-            if batch.groups is None
-            else group_index(batch.groups, self._groups)
+        if not self._quantiles:
+            return self._spread(self._values, batch)
+        assert batch.weights is not None
+        entry, limits = (
+            np.broadcast_to(self._entries(batch), batch.size),
+            np.full(batch.size, np.inf),
         )
-        limits = self._values[None, :-1] if self._per_class else self._values[entry][:, None]
-        if self._quantiles:
-            assert batch.weights is not None
-            entry, limits = np.broadcast_to(entry, batch.size), np.full((batch.size, 1), np.inf)
-            for index in np.unique(entry[entry < len(self._quantiles)]):
-                own = entry == index
-                limits[own, 0] = self._quantiles[index](batch.weights[own])
-        return np.broadcast_to(limits, batch.probs.shape)
+        for index in np.unique(entry[entry < len(self._quantiles)]):
+            limits[entry == index] = self._quantiles[index](batch.weights[entry == index])
+        return np.broadcast_to(limits[:, None], batch.probs.shape)
+
+    def as_probabilities(self, batch: ClassBatch) -> Floats | None:
+        """For plain LAC, the least probability that is in the set, unless each row has its own."""
+        if self._quantiles or isinstance(batch.rounding, np.ndarray):
+            return None
+        key = batch.probs.dtype, batch.rounding
+        if key not in self._least:
+            self._least[key] = least_probabilities(self._values, *key)
+        return self._spread(self._least[key], batch)
+
+    def _entries(self, batch: ClassBatch) -> Ints:
+        if batch.groups is None:
+            return np.zeros(1, np.int32)
+        return group_index(batch.groups, self._groups)
+
+    def _spread(self, values: Floats, batch: ClassBatch) -> Floats:
+        own = values[None, :-1] if self._per_class else values[self._entries(batch)][:, None]
+        return np.broadcast_to(own, batch.probs.shape)
 
 
 class SetRule:
@@ -53,36 +67,41 @@ class SetRule:
         self, thresholds: SetThresholds, non_empty: bool = False, seed: int | None = None
     ) -> None:
         self.thresholds = thresholds
+        self._score = thresholds.settings.score
         self._non_empty = non_empty
         self._seed = thresholds.settings.seed if seed is None else seed
         self._limits = Limits(thresholds)
 
     def scores(self, batch: ClassBatch, enough: float = np.inf) -> Iterator[tuple[slice, Floats]]:
-        return score_blocks(self.thresholds.settings.score, batch, self._seed, "later", enough)
-
-    def _order(self, batch: ClassBatch) -> Literal["C", "F"]:
-        """The memory layout that the scores come in."""
-        is_sorted = (
-            self.thresholds.settings.score.name in RANKED and batch.probs.shape[1] > FEW_CLASSES
-        )
-        return "C" if is_sorted or batch.probs.flags.c_contiguous else "F"
+        return score_blocks(self._score, batch, self._seed, "later", enough)
 
     def members(self, batch: ClassBatch) -> Bools:
         """Rows by classes: whether the class is in the row's set."""
-        return next(self.variants(batch, []))
+        least = self._limits.as_probabilities(batch) if self._score == Score("lac") else None
+        if least is None:
+            return self._within(self._limits, self.scores(batch, self._limits.highest), batch)
+        members = np.empty_like(batch.probs, np.bool_)
+        return self._finished(np.greater_equal(batch.probs, least, out=members), batch)
 
     def variants(self, batch: ClassBatch, others: Sequence[Limits]) -> Iterator[Bools]:
         """`members`, then the same for other thresholds of the same score."""
-        blocks = list(self.scores(batch)) if others else None
-        for find_limits in (self._limits, *others):
-            limits = find_limits(batch)
-            members = np.empty(batch.probs.shape, np.bool_, order=self._order(batch))
-            for rows, scores in blocks or self.scores(batch, find_limits.highest):
-                np.less_equal(scores, limits[rows], out=members[rows])
-            if self._non_empty:
-                empty = np.flatnonzero(~members.any(axis=1))
-                members[empty, batch.probs[empty].argmax(axis=1)] = True
-            yield members
+        yield self.members(batch)
+        blocks = list(self.scores(batch)) if others else []
+        for limits in others:
+            yield self._within(limits, blocks, batch)
+
+    def _within(
+        self, limits: Limits, blocks: Iterable[tuple[slice, Floats]], batch: ClassBatch
+    ) -> Bools:
+        own = limits(batch)
+        members = np.concatenate([scores <= own[rows] for rows, scores in blocks])
+        return self._finished(members, batch)
+
+    def _finished(self, members: Bools, batch: ClassBatch) -> Bools:
+        if self._non_empty:
+            empty = np.flatnonzero(~members.any(axis=1))
+            members[empty, batch.probs[empty].argmax(axis=1)] = True
+        return members
 
 
 def set_sizes(members: Bools) -> Ints:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from cpcli.formats.thresholds import Score
 from cpcli.sets.ranking import FEW_CLASSES, in_rank_order
 from cpcli.stats import draws
 
-_BLOCK_CELLS = 1 << 17  # so that a block's temporary arrays stay in the processor's cache
+_BLOCK_CELLS = 1 << 16  # so that a block's temporary arrays stay in the processor's cache
 
 
 def lac(p: Floats) -> Floats:
@@ -104,6 +105,21 @@ def all_scores(
     return scores - 2 * rounding if rounded else scores
 
 
+def least_probabilities(limits: Floats, kind: np.dtype[Any], rounding: float) -> Floats:
+    """For each limit, the least number of this type whose LAC score is within it.
+
+    The score only falls as p rises, so comparing with these gives exactly the same sets as scoring,
+    in a fraction of the time. They are found by bisecting the numbers' bits with the score itself.
+    """
+    bits = np.dtype(f"i{kind.itemsize}")
+    low, high = (np.full(len(limits), end, kind).view(bits) for end in (0, np.inf))
+    while (low < high).any():
+        middle = low + (high - low) // 2
+        within = all_scores(Score("lac"), middle.view(kind), limits, rounding) <= limits
+        low, high = np.where(within, low, middle + 1), np.where(within, middle, high)
+    return np.asarray(low.view(kind))
+
+
 def row_keys(batch: ClassBatch) -> Keys:
     return draws.with_ids(draws.value_keys(batch.probs), batch.ids)
 
@@ -122,10 +138,7 @@ def score_blocks(
     step = max(256, _BLOCK_CELLS // batch.probs.shape[1])
     for start in range(0, batch.size, step):
         rows = slice(start, start + step)
-        rounding = (
-            batch.rounding[rows] if isinstance(batch.rounding, np.ndarray) else batch.rounding
-        )
-        yield rows, all_scores(score, batch.probs[rows], u[rows], rounding, enough)
+        yield rows, all_scores(score, batch.probs[rows], u[rows], _rounding_of(batch, rows), enough)
 
 
 def of_labels(matrix: Floats, labels: Ints) -> Floats:
@@ -133,5 +146,15 @@ def of_labels(matrix: Floats, labels: Ints) -> Floats:
 
 
 def label_scores(score: Score, batch: ClassBatch, seed: int, phase: draws.Phase) -> Floats:
-    blocks = score_blocks(score, batch, seed, phase)
-    return np.concatenate([of_labels(scores, batch.truth[rows]) for rows, scores in blocks])
+    """Most labels are among their row's likeliest classes, so those are tried first."""
+    blocks = score_blocks(score, batch, seed, phase, enough=0)
+    found = np.concatenate([of_labels(scores, batch.truth[rows]) for rows, scores in blocks])
+    if len(late := np.flatnonzero(found == np.inf)):
+        u = row_draws(score, batch, seed, phase)[late]
+        scores = all_scores(score, batch.probs[late], u, _rounding_of(batch, late))
+        found[late] = of_labels(scores, batch.truth[late])
+    return found
+
+
+def _rounding_of(batch: ClassBatch, rows: slice | Ints) -> float | Floats:
+    return batch.rounding[rows] if isinstance(batch.rounding, np.ndarray) else batch.rounding

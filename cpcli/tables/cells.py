@@ -43,10 +43,12 @@ def as_text(chunk: Chunk, column: str) -> pl.Series:
 def numbers(chunk: Chunk, columns: Sequence[str]) -> Floats:
     """Rows by columns, with NaN for blanks."""
     block = chunk.data.select(columns)
-    if all(map(is_number, set(block.schema.types))) and pa.float16() not in block.schema.types:
+    types = block.schema.types
+    kinds = types[:1] if types.count(types[0]) == len(types) else types  # hashing a type is slow
+    if all(map(is_number, kinds)) and pa.float16() not in kinds:
         matrix = np.asarray(block.to_tensor(null_to_nan=True, row_major=False))
         return matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)
-    if set(block.schema.types) == {pa.string()}:
+    if kinds == [pa.string()]:
         text = to_series(pa.concat_arrays(block.columns))
     else:
         text = pl.concat([_numeric_text(chunk, column) for column in columns])

@@ -18,7 +18,8 @@ _BATCH_CELLS = 1 << 22
 
 
 def batch_rows(columns: int) -> int:
-    return max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(1, columns)))
+    """A power of two, because Arrow rounds its buffers up to one."""
+    return min(_BATCH_ROWS, 1 << (_BATCH_CELLS // max(1, columns) // 2).bit_length())
 
 
 class Piece(NamedTuple):

@@ -4,8 +4,9 @@ import pytest
 from pytest import approx
 
 from cpcli import ConformalSetPredictor
+from cpcli.batches import ClassBatch
 from cpcli.formats.thresholds import Score
-from cpcli.sets.scores import all_scores
+from cpcli.sets.scores import all_scores, label_scores, least_probabilities
 from tests.support import class_table, load, save, sets_in
 
 
@@ -96,3 +97,22 @@ def test_every_way_of_ranking_gives_the_bits_of_a_plain_sort(classes):
     assert (all_scores(Score("aps"), p, u) == expected).all()
     lazy = all_scores(Score("aps"), p, u, enough=0.95)
     assert ((lazy == expected) | ((expected > 0.95) & (lazy == np.inf))).all()
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("rounding", [0.0, 2.0**-23])
+def test_the_shortcut_for_lac_cuts_exactly_where_the_score_does(kind, rounding):
+    limits = np.array([0, 1e-20, 0.3, 1 - float(np.float32(0.3)), 1 - 1e-12, 1, np.inf])
+    least = least_probabilities(limits, np.dtype(kind), rounding)
+    at, below = (
+        all_scores(Score("lac"), p, None, rounding) for p in (least, np.nextafter(least, kind(0)))
+    )
+    assert (at <= limits).all()
+    assert ((below > limits) | (least == 0)).all()
+
+
+def test_a_label_far_down_its_row_gets_the_score_that_prediction_gives_it():
+    probs = class_table(300, 300, sharpness=1).select("^p_.*$").to_numpy()
+    batch = ClassBatch(size=300, probs=probs, labels=np.arange(300))
+    expected = np.diag(all_scores(Score("aps"), probs, np.ones(300)))
+    assert (label_scores(Score("aps"), batch, 0, "calibration") == expected).all()

@@ -97,6 +97,8 @@ def test_the_size_of_row_groups_and_batches_makes_no_difference(cp, monkeypatch,
     monkeypatch.setattr(shard, "_BATCH_ROWS", 64)
     monkeypatch.setattr(parquet, "_PIECE_CELLS", 1000)
     assert results("one.parquet") == results("many.parquet") == expected
+    monkeypatch.setattr(parquet, "_IN_MEMORY_BYTES", 0)
+    assert results("one.parquet") == expected
 
 
 def test_hive_partitions_give_their_columns(cp):
