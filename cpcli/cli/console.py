@@ -45,7 +45,7 @@ def showing_messages(quiet: bool) -> Iterator[None]:
 
 @contextmanager
 def progress_bar(name: str, rows: int | None) -> Iterator[Callable[[int], None]]:
-    """Rows a second, and the time left where the format tells how many rows there are."""
+    """Rows a second, and the time left where the number of rows is known or estimated."""
     started, done = time.monotonic(), 0
     show: Callable[[int, float], None] | None = None
     with ExitStack() as stack:

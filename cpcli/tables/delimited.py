@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,7 +44,8 @@ class DelimitedShard(Shard):
             note(f"{file.name}: the header is on line {self._header_line}; a title is above it.")
         names = (name.strip().strip('"') if name[:1] == " " else name for name in header)
         super().__init__(file.name, ((name, pa.string()) for name in names))
-        self._longest_line = max(map(len, head))
+        if not file.compression:
+            self.rows = os.path.getsize(file.path) // median_low(map(len, head))
         self._quotes_checked = False
 
     def pieces(self, columns: Sequence[int]) -> Iterator[Piece]:

@@ -44,6 +44,7 @@ class Shard(ABC):
     def __init__(self, name: str, fields: Iterable[tuple[str, pa.DataType]]) -> None:
         self.name = name
         self.rows: int | None = None
+        """How many there are, for progress bars. For CSV it is an estimate."""
         self.unnamed: set[str] = set()
         """Columns without a name of the user's, such as a pandas index."""
         pairs = []
