@@ -4,10 +4,12 @@ Times are medians, and memory is the peak resident size. The data takes about 7 
 """
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -124,6 +126,9 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path, default=ROOT / "build" / "bench")
     arguments = parser.parse_args()
     os.environ["PYTHONPATH"] = str(ROOT)
+    # Every contender starts from bytecode, as after an ordinary install.
+    for folder in (ROOT / "cpcli", sysconfig.get_path("purelib")):
+        compileall.compile_dir(folder, quiet=2, workers=0)
     # In a process of its own: a child's peak memory starts from its parent's.
     subprocess.run([PYTHON, "-m", "benchmarks.workloads", arguments.folder], check=True)
     os.chdir(arguments.folder)

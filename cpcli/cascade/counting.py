@@ -122,7 +122,7 @@ def _reliability(batch: TierBatch, has_p: Bools) -> Floats:
     for tier, usable in enumerate((has_p & ~batch.open).T):
         rows = slice(None) if usable.all() else usable
         p, succeeded = batch.p[rows, tier], batch.succeeded[rows, tier]
-        bins = np.minimum((p * RELIABILITY_BINS).astype(np.int64), RELIABILITY_BINS - 1)
+        bins = np.minimum(p * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(np.uint8)
         outcomes = np.bincount(bins * 2 + succeeded, minlength=2 * RELIABILITY_BINS)
         result[tier] = np.column_stack(
             [outcomes.reshape(-1, 2), np.bincount(bins, p, RELIABILITY_BINS)]

@@ -63,7 +63,9 @@ class Routes:
     """The task gets to a tier whose P(success) is missing, so its route is not known."""
 
     def paid(self, pay: Pay) -> Bools:
-        return self.final if pay == "chosen" else (self.reached & self.in_use) | self.final
+        if pay == "chosen":
+            return self.final
+        return (self.reached if self.in_use.all() else self.reached & self.in_use) | self.final
 
 
 def follow(p: Floats, limits: Floats, abstain: bool, rounding: float | Floats = 0.0) -> Routes:

@@ -16,6 +16,9 @@ from cpcli.tables.writers import RowWriter
 
 B = TypeVar("B", bound=Batch)
 
+_NEVER_NULL = ("set", "set_size", "refer", "fallback")
+"""Saying so makes Parquet quicker to write."""
+
 
 def kept_columns(table: Table, keep: str | None) -> list[str]:
     return table.matching(keep, "--keep") if keep else []
@@ -34,7 +37,11 @@ def write_decisions(
         if clashes := [name for name in batch.carried if name in decided]:
             raise InputError(f"--keep {listed(clashes)} has the name of an output column.")
         columns = batch.carried | decided
-        output = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+        schema = pa.schema(
+            pa.field(name, array.type, name in batch.carried or name not in _NEVER_NULL)
+            for name, array in columns.items()
+        )
+        output = pa.RecordBatch.from_arrays(list(columns.values()), schema=schema)
         return output, unseen_groups(batch, groups)
 
     with Outputs() as outputs:

@@ -1,36 +1,66 @@
 """Putting each row's classes in descending order, and their scores back in class order.
 
 Classes are ordered by their float32 probabilities, so that the order is the same however the table
-was saved, and ties go by class name. All three ways below give the same bits.
+was saved, and ties go by class name. Every way below gives the same bits.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from cpcli.batches import Floats
+from cpcli.batches import Bools, Floats
 
 FEW_CLASSES = 24
-_HEAD = 48
+_HEAD = 64
 
-Ranked = Callable[[Floats, Floats], Floats]
-"""Scores that rise along each row, from descending probabilities and each row's draw."""
+Ranked = Callable[[Floats], Floats]
+"""Scores that rise along each row, from its probabilities in descending order."""
 
 
-def in_rank_order(score: Ranked, p: Floats, sort_by: Floats, u: Floats, enough: float) -> Floats:
-    """A score above `enough` may be given as infinity."""
+def in_rank_order(score: Ranked, p: Floats, sort_by: Floats) -> Floats:
     keys = np.abs(sort_by, dtype=np.float32)
-    if p.shape[1] <= FEW_CLASSES:
-        return _by_counting(score, p, keys, u)
-    if enough == np.inf or p.shape[1] < 4 * _HEAD:
-        return _by_sorting(score, p, keys, u, p.shape[1])[0]
-    scores, last = _by_sorting(score, p, keys, u, _HEAD)
-    if len(long := np.flatnonzero(last <= enough)):
-        scores[long] = _by_sorting(score, p[long], keys[long], u[long], p.shape[1])[0]
-    return scores
+    return (_by_counting if p.shape[1] <= FEW_CLASSES else _by_sorting)(score, p, keys)
 
 
-def _by_counting(score: Ranked, p: Floats, keys: Floats, u: Floats) -> Floats:
+def leading(score: Ranked, p: Floats, limits: Floats) -> tuple[Bools, Bools]:
+    """The classes that score within their row's limit, and the rows for which that may be wrong.
+
+    Scores rise with rank, so a set is the classes down to some probability. Finding it needs only
+    the row's largest values, not whose they are, unless some tie or the set is long.
+    """
+    top = _largest(p)
+    inside = score(top.astype(np.float64, copy=False)) <= limits
+    keys = top.astype(np.float32, copy=False)
+    tied = keys[:, 1:] == keys[:, :-1]
+    tied[:, 1:] &= inside[:, :-2]
+    unsure = np.asarray(tied.any(axis=1))
+    if top.shape[1] < p.shape[1]:
+        unsure |= inside[:, -2]
+    # Dividing by False gives infinity or NaN, and is several times faster than a masked minimum.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        least = np.fmin.reduce(np.abs(top) / inside, axis=1, keepdims=True)
+    return p >= least, unsure
+
+
+def _largest(p: Floats) -> Floats:
+    """The first values of each row in descending order."""
+    classes = p.shape[1]
+    if classes <= FEW_CLASSES:  # an odd-even transposition sort of all rows at once
+        columns = p.T.copy()
+        for turn in range(classes):
+            upper, lower = columns[turn % 2 : -1 : 2], columns[turn % 2 + 1 :: 2]
+            larger = np.maximum(upper, lower)
+            np.minimum(upper, lower, out=lower)
+            upper[:] = larger
+        return columns.T
+    rows = np.ascontiguousarray(np.abs(p))  # the first copy is compact, and quick to transpose
+    bits = rows.view(f"i{rows.itemsize}")
+    if classes > _HEAD:
+        bits.partition(classes - _HEAD, axis=1)
+    return np.sort(rows[:, -_HEAD:], axis=1)[:, ::-1]
+
+
+def _by_counting(score: Ranked, p: Floats, keys: Floats) -> Floats:
     """With few classes, comparing whole columns beats sorting short rows."""
     rows, classes = p.shape
     columns = np.ascontiguousarray(keys.T)
@@ -43,27 +73,20 @@ def _by_counting(score: Ranked, p: Floats, keys: Floats, u: Floats) -> Floats:
     places += np.arange(rows)
     ordered = np.empty((classes, rows))
     ordered.reshape(-1)[places] = p.T.astype(np.float64, copy=False)
-    return np.ascontiguousarray(score(ordered.T, u).T).take(places, mode="clip").T
+    return np.ascontiguousarray(score(ordered.T).T).take(places, mode="clip").T
 
 
-def _by_sorting(
-    score: Ranked, p: Floats, keys: Floats, u: Floats, head: int
-) -> tuple[Floats, Floats]:
-    """The scores of each row's likeliest `head` classes, and the last of those.
-
-    A non-negative float sorts as its bits do, so one sort of packed integers does it.
-    """
+def _by_sorting(score: Ranked, p: Floats, keys: Floats) -> Floats:
+    """A non-negative float sorts as its bits do, so one sort of packed integers does it."""
     rows, classes = p.shape
     halves = np.empty((rows, classes, 2), "<u4")
     halves[:, :, 0] = np.arange(classes, dtype=np.uint32)
     np.invert(keys.view(np.uint32), out=halves[:, :, 1])
     packed = halves.view("<u8").reshape(rows, classes)
-    if head < classes:
-        packed.partition(head - 1, axis=1)
-        packed = packed[:, :head].copy()
     packed.sort(axis=1)
-    order = (packed & np.uint64(0xFFFFFFFF)).view("<i8")
-    ranked = score(np.take_along_axis(p, order, axis=1).astype(np.float64, copy=False), u)
-    scores = np.full(p.shape, np.inf)
-    np.put_along_axis(scores, order, ranked, axis=1)
-    return scores, ranked[:, -1]
+    places = (packed & np.uint64(0xFFFFFFFF)).view("<i8")
+    places += np.arange(0, p.size, classes)[:, None]
+    scores = np.empty(p.shape)
+    ordered = np.ascontiguousarray(p.copy("K"), np.float64).take(places, mode="clip")
+    scores.reshape(-1)[places] = score(ordered)
+    return scores

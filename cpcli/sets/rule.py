@@ -11,7 +11,7 @@ from cpcli.arrays import from_numpy
 from cpcli.batches import Bools, ClassBatch, Floats, Ints, group_index
 from cpcli.formats.thresholds import Score, SetThresholds, Weighted
 from cpcli.sets.cells import Cells
-from cpcli.sets.scores import least_probabilities, score_blocks
+from cpcli.sets.scores import RANKED, least_probabilities, ranked_members, score_blocks
 from cpcli.stats.weighted import WeightedQuantile
 
 _SPARSE = 30
@@ -27,9 +27,6 @@ class Limits:
         tails = thresholds.rule.tails if isinstance(thresholds.rule, Weighted) else []
         self._quantiles = [WeightedQuantile(tail, thresholds.alpha) for tail in tails]
         self._least: dict[object, Floats] = {}
-        finite = self._values[self._values < np.inf]
-        self.highest = np.inf if tails else float(finite.max(initial=0))
-        """No finite threshold is above this."""
 
     def __call__(self, batch: ClassBatch) -> Floats:
         if not self._quantiles:
@@ -72,16 +69,19 @@ class SetRule:
         self._seed = thresholds.settings.seed if seed is None else seed
         self._limits = Limits(thresholds)
 
-    def scores(self, batch: ClassBatch, enough: float = np.inf) -> Iterator[tuple[slice, Floats]]:
-        return score_blocks(self._score, batch, self._seed, "later", enough)
+    def scores(self, batch: ClassBatch) -> Iterator[tuple[slice, Floats]]:
+        return score_blocks(self._score, batch, self._seed, "later")
 
     def members(self, batch: ClassBatch) -> Bools:
         """Rows by classes: whether the class is in the row's set."""
-        least = self._limits.as_probabilities(batch) if self._score == Score("lac") else None
-        if least is None:
-            return self._within(self._limits, self.scores(batch, self._limits.highest), batch)
-        members = np.empty_like(batch.probs, np.bool_)
-        return self._finished(np.greater_equal(batch.probs, least, out=members), batch)
+        score, limits = self._score, self._limits
+        if score == Score("lac") and (least := limits.as_probabilities(batch)) is not None:
+            members = np.greater_equal(batch.probs, least, out=np.empty_like(batch.probs, np.bool_))
+        elif score.name in RANKED and score.temperature == 1 and not self.thresholds.per_class:
+            members = ranked_members(score, batch, self._seed, limits(batch)[:, :1])
+        else:
+            return self._within(limits, self.scores(batch), batch)
+        return self._finished(members, batch)
 
     def variants(self, batch: ClassBatch, others: Sequence[Limits]) -> Iterator[Bools]:
         """`members`, then the same for other thresholds of the same score."""
@@ -126,8 +126,9 @@ def set_columns(members: Bools, classes: pa.Array) -> dict[str, pa.Array]:
     names = pa.DictionaryArray.from_arrays(
         from_numpy(_codes(members, offsets[-1])), classes, safe=False
     )
+    kind = pa.list_(pa.field("item", names.type, nullable=False))
     return {
-        "set": pa.ListArray.from_arrays(from_numpy(offsets), names),
+        "set": pa.ListArray.from_arrays(from_numpy(offsets), names, kind),
         "set_size": from_numpy(sizes),
         "refer": from_numpy(sizes != 1),
     }

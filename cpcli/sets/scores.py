@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cpcli.batches import ClassBatch, Floats, Ints, Keys
+from cpcli.batches import Bools, ClassBatch, Floats, Ints, Keys
 from cpcli.choices import ScoreName
 from cpcli.formats.thresholds import Score
-from cpcli.sets.ranking import FEW_CLASSES, in_rank_order
+from cpcli.sets.ranking import FEW_CLASSES, Ranked, in_rank_order, leading
 from cpcli.stats import draws
 
-_BLOCK_CELLS = 1 << 16  # so that a block's temporary arrays stay in the processor's cache
+_BLOCK_CELLS = 1 << 17  # so that a block's temporary arrays stay in the processor's cache
+_FEWEST_BLOCK_ROWS = 250  # a power of two would be slow to transpose
 
 
 def lac(p: Floats) -> Floats:
@@ -84,25 +85,23 @@ def with_temperature(p: Floats, temperature: float) -> Floats:
     return powered
 
 
-def all_scores(
-    score: Score, probs: Floats, u: Floats, rounding: float | Floats = 0.0, enough: float = np.inf
-) -> Floats:
-    """Every class's score, lowered by as much as `rounding` of the input may have raised it.
-
-    A score above `enough` may be given as infinity.
-    """
+def all_scores(score: Score, probs: Floats, u: Floats, rounding: float | Floats = 0.0) -> Floats:
+    """Every class's score, lowered by as much as `rounding` of the input may have raised it."""
     p = with_temperature(probs, score.temperature)
-    rounded = isinstance(rounding, np.ndarray) or rounding > 0
     rounding = rounding * (1 if score.temperature == 1 else 2 / score.temperature)
     if score.name == "lac":
-        return lac(np.multiply(p, 1 + rounding, dtype=np.float64) if rounded else p)
+        return lac(np.multiply(p, 1 + rounding, dtype=np.float64) if np.any(rounding) else p)
     if score.name in DIRECT:
-        scores = DIRECT[score.name](p)
-    else:
-        ranked = RANKED[score.name]
-        enough += 2 * float(np.max(rounding))
-        scores = in_rank_order(lambda p, u: ranked(p, u, score), p, probs, u[:, None], enough)
-    return scores - 2 * rounding if rounded else scores
+        return _lowered(DIRECT[score.name](p), rounding)
+    return in_rank_order(_ranked(score, u, rounding), p, probs)
+
+
+def _lowered(scores: Floats, rounding: float | Floats) -> Floats:
+    return scores - 2 * rounding if np.any(rounding) else scores
+
+
+def _ranked(score: Score, u: Floats, rounding: float | Floats) -> Ranked:
+    return lambda p: _lowered(RANKED[score.name](p, u[:, None], score), rounding)
 
 
 def least_probabilities(limits: Floats, kind: np.dtype[Any], rounding: float) -> Floats:
@@ -130,15 +129,32 @@ def row_draws(score: Score, batch: ClassBatch, seed: int, phase: draws.Phase) ->
     return draws.uniforms(row_keys(batch), seed, phase)
 
 
+def _blocks(rows: int, classes: int) -> Iterator[slice]:
+    step = max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // classes)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
 def score_blocks(
-    score: Score, batch: ClassBatch, seed: int, phase: draws.Phase, enough: float = np.inf
+    score: Score, batch: ClassBatch, seed: int, phase: draws.Phase
 ) -> Iterator[tuple[slice, Floats]]:
     """A batch's scores, a few rows at a time."""
     u = row_draws(score, batch, seed, phase)
-    step = max(256, _BLOCK_CELLS // batch.probs.shape[1])
-    for start in range(0, batch.size, step):
-        rows = slice(start, start + step)
-        yield rows, all_scores(score, batch.probs[rows], u[rows], _rounding_of(batch, rows), enough)
+    for rows in _blocks(*batch.probs.shape):
+        yield rows, all_scores(score, batch.probs[rows], u[rows], _rounding_of(batch, rows))
+
+
+def ranked_members(score: Score, batch: ClassBatch, seed: int, limits: Floats) -> Bools:
+    """Which scores are within a column of limits, for a ranked score at temperature 1."""
+    u = row_draws(score, batch, seed, "later")
+    members, unsure = np.empty_like(batch.probs, np.bool_), np.empty(batch.size, np.bool_)
+    for rows in _blocks(*batch.probs.shape):
+        ranked = _ranked(score, u[rows], _rounding_of(batch, rows))
+        members[rows], unsure[rows] = leading(ranked, batch.probs[rows], limits[rows])
+    left = np.flatnonzero(unsure)
+    for again in (left[some] for some in _blocks(len(left), members.shape[1])):
+        scores = all_scores(score, batch.probs[again], u[again], _rounding_of(batch, again))
+        members[again] = scores <= limits[again]
+    return members
 
 
 def of_labels(matrix: Floats, labels: Ints) -> Floats:
@@ -146,14 +162,8 @@ def of_labels(matrix: Floats, labels: Ints) -> Floats:
 
 
 def label_scores(score: Score, batch: ClassBatch, seed: int, phase: draws.Phase) -> Floats:
-    """Most labels are among their row's likeliest classes, so those are tried first."""
-    blocks = score_blocks(score, batch, seed, phase, enough=0)
-    found = np.concatenate([of_labels(scores, batch.truth[rows]) for rows, scores in blocks])
-    if len(late := np.flatnonzero(found == np.inf)):
-        u = row_draws(score, batch, seed, phase)[late]
-        scores = all_scores(score, batch.probs[late], u, _rounding_of(batch, late))
-        found[late] = of_labels(scores, batch.truth[late])
-    return found
+    blocks = score_blocks(score, batch, seed, phase)
+    return np.concatenate([of_labels(scores, batch.truth[rows]) for rows, scores in blocks])
 
 
 def _rounding_of(batch: ClassBatch, rows: slice | Ints) -> float | Floats:

@@ -42,6 +42,9 @@ def distinct_rows(columns: Sequence[NDArray[Any]]) -> tuple[list[Ints], Ints]:
     for column, size in zip(columns, sizes, strict=True):
         codes *= size
         codes += column
+    if math.prod(sizes) <= len(codes):  # counting in place is quicker than sorting
+        counts = np.bincount(codes)
+        return list(np.unravel_index(np.flatnonzero(counts), sizes)), counts[counts > 0]
     codes, counts = np.unique(codes, return_counts=True)
     return list(np.unravel_index(codes, sizes)), counts
 

@@ -18,7 +18,7 @@ from cpcli.tables.shard import Piece, Shard, batch_rows, in_sequence
 
 _PIECE_CELLS = 1 << 24
 _COLUMNS_AT_ONCE = 64
-_STEPS_AT_ONCE = 2
+_STEPS_AT_ONCE = 4
 _IN_MEMORY_BYTES = 1 << 29
 
 

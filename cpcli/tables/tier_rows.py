@@ -94,7 +94,7 @@ class TierDecoder:
 
     def _check_blanks(self, chunk: Chunk, no_p: Bools, no_outcome: Bools) -> None:
         blanks, own = self._how.blanks, self._own
-        if blanks == "any":
+        if blanks == "any" or not (no_p.any() or no_outcome.any()):
             return
         for tier, (p, outcome) in enumerate(zip(own.p, own.outcome, strict=True)):
             may_be_unvisited = blanks == "log" or (blanks == "unvisited" and tier > 0)

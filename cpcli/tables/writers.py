@@ -157,6 +157,7 @@ def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
         file,
         schema,
         use_dictionary=coded,
+        data_page_version="1.0",  # fastparquet cannot read lists from version 2 pages
         write_statistics=False,
         write_batch_size=1 << 14,
         store_schema=False,

@@ -6,7 +6,7 @@ from pytest import approx
 from cpcli import ConformalSetPredictor
 from cpcli.batches import ClassBatch
 from cpcli.formats.thresholds import Score
-from cpcli.sets.scores import all_scores, label_scores, least_probabilities
+from cpcli.sets.scores import all_scores, least_probabilities, ranked_members, score_blocks
 from tests.support import class_table, load, save, sets_in
 
 
@@ -95,8 +95,27 @@ def test_every_way_of_ranking_gives_the_bits_of_a_plain_sort(classes):
     before = np.column_stack([np.zeros(200), ranked.cumsum(axis=1)[:, :-1]])
     expected = np.take_along_axis(before + u[:, None] * ranked, order.argsort(axis=1), axis=1)
     assert (all_scores(Score("aps"), p, u) == expected).all()
-    lazy = all_scores(Score("aps"), p, u, enough=0.95)
-    assert ((lazy == expected) | ((expected > 0.95) & (lazy == np.inf))).all()
+
+
+@pytest.mark.parametrize("name", ["aps", "raps", "saps", "topk"])
+@pytest.mark.parametrize("classes", [2, 7, 60, 300])
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_the_shortcut_for_ranked_scores_gives_the_sets_of_scoring_every_class(name, classes, kind):
+    random = np.random.default_rng(0)
+    smooth, tied = (
+        class_table(150, classes, sharpness=1.7, votes=votes).select("^p_.*$").to_numpy()
+        for votes in (None, 40)
+    )
+    tied_in_float32 = tied * (1 + 1e-12 * random.random(tied.shape))
+    probs = np.concatenate([smooth, tied, tied_in_float32, np.where(tied, tied, -0.0)]).astype(kind)
+    score, rows = Score(name, randomize=True, penalty=0.01, free_ranks=2), len(probs)
+    for order, rounding in (("C", 0.0), ("F", random.random((rows, 1)) * 1e-7)):
+        batch = ClassBatch(size=rows, probs=probs.copy(order), rounding=rounding)
+        scores = np.concatenate([block for _, block in score_blocks(score, batch, 0, "later")])
+        for rank in {0, 1, 2, 5, 61, 62, 63, 64, classes - 1} & set(range(classes)):
+            at = np.sort(scores, axis=1)[:, [rank]]
+            for limits in (at, np.nextafter(at, -np.inf), at + np.inf):
+                assert (ranked_members(score, batch, 0, limits) == (scores <= limits)).all()
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
@@ -109,10 +128,3 @@ def test_the_shortcut_for_lac_cuts_exactly_where_the_score_does(kind, rounding):
     )
     assert (at <= limits).all()
     assert ((below > limits) | (least == 0)).all()
-
-
-def test_a_label_far_down_its_row_gets_the_score_that_prediction_gives_it():
-    probs = class_table(300, 300, sharpness=1).select("^p_.*$").to_numpy()
-    batch = ClassBatch(size=300, probs=probs, labels=np.arange(300))
-    expected = np.diag(all_scores(Score("aps"), probs, np.ones(300)))
-    assert (label_scores(Score("aps"), batch, 0, "calibration") == expected).all()
