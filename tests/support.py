@@ -98,3 +98,13 @@ def long_form(wide, tiers=("small", "medium", "large")):
         wide.select("id", tier=pl.lit(tier), psuccess=f"p_{tier}", outcome=f"success_{tier}")
         for tier in tiers
     )
+
+
+def as_log(table, limits):
+    """Without the values of the tiers that a task never visited."""
+    waiting = pl.lit(True)
+    blanked = []
+    for tier, limit in zip(("small", "medium", "large"), limits, strict=True):
+        blanked += [pl.when(waiting).then(f"{kind}_{tier}") for kind in ("p", "success")]
+        waiting &= pl.col(f"p_{tier}") < limit
+    return table.with_columns(blanked)

@@ -24,7 +24,7 @@ def is_frame(data: object) -> bool:
 
 def columns_of(frame: Any) -> dict[str, Any]:
     """A frame's own columns. One that Arrow cannot hold, such as mixed objects, becomes text."""
-    if isinstance(frame, pa.Table | pa.RecordBatch) or not hasattr(frame, "iloc"):
+    if not hasattr(frame, "iloc"):
         table = pa.table(frame)
         names, columns = table.column_names, table.columns
     else:

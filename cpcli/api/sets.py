@@ -108,7 +108,6 @@ class ConformalSetPredictor:
     ) -> pl.DataFrame:
         """The columns of `cp predict`: any id, then `set`, `set_size` and `refer`."""
         rule = SetRule(self._calibrated, non_empty)
-
         names = from_texts(rule.thresholds.classes)
 
         def decide(batch: ClassBatch) -> pa.Table:

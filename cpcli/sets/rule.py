@@ -32,12 +32,11 @@ class Limits:
         if not self._quantiles:
             return self._spread(self._values, batch)
         assert batch.weights is not None
-        entry, limits = (
-            np.broadcast_to(self._entries(batch), batch.size),
-            np.full(batch.size, np.inf),
-        )
+        entry = np.broadcast_to(self._entries(batch), batch.size)
+        limits = np.full(batch.size, np.inf)
         for index in np.unique(entry[entry < len(self._quantiles)]):
-            limits[entry == index] = self._quantiles[index](batch.weights[entry == index])
+            own = entry == index
+            limits[own] = self._quantiles[index](batch.weights[own])
         return np.broadcast_to(limits[:, None], batch.probs.shape)
 
     def as_probabilities(self, batch: ClassBatch) -> Floats | None:
@@ -85,9 +84,11 @@ class SetRule:
 
     def variants(self, batch: ClassBatch, others: Sequence[Limits]) -> Iterator[Bools]:
         """`members`, then the same for other thresholds of the same score."""
-        yield self.members(batch)
-        blocks = list(self.scores(batch)) if others else []
-        for limits in others:
+        if not others:
+            yield self.members(batch)
+            return
+        blocks = list(self.scores(batch))
+        for limits in (self._limits, *others):
             yield self._within(limits, blocks, batch)
 
     def _within(

@@ -43,9 +43,8 @@ def violation_signals(
     budget = state.false_alarms * _LABELLED_SHARE
     risk = budget * _CALIBRATION_SHARE / (len(watch.cells) * len(watch.rates))
     levels = np.full(watch.calibrated.shape, watch.thresholds.alpha)
-    if (
-        adapting and state.adaptation
-    ):  # a level above α is meant to give more violations for a while
+    # A level above α is meant to give more violations for a while.
+    if adapting and state.adaptation:
         for place, level in zip(watch.entry_of(), state.adaptation.levels, strict=True):
             if place:
                 levels[place] = max(levels[place], level)

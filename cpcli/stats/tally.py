@@ -25,9 +25,10 @@ def sum_by_keys(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def count_rows(keys: Mapping[str, Any], sums: Mapping[str, Any]) -> pl.DataFrame:
-    """Add up per-row columns by the keys that are not None. By `cell` alone, they are booleans."""
+    """Add up per-row columns by the keys that are not None."""
     columns = {name: column for name, column in keys.items() if column is not None}
-    if list(columns) == ["cell"] and not columns["cell"].any():  # one group needs no grouping
+    one_group = list(columns) == ["cell"] and not columns["cell"].any()
+    if one_group and all(marks.dtype == np.bool_ for marks in sums.values()):
         totals = {name: [int(np.count_nonzero(marks))] for name, marks in sums.items()}
         return pl.DataFrame({"cell": columns["cell"][:1], **totals})
     return sum_by_keys(pl.DataFrame({**columns, **sums}))

@@ -51,10 +51,11 @@ class _Labels:
     """The labels file, held in memory."""
 
     def __init__(self, table: Table, own_id: str, labels: Table, their_id: str) -> None:
+        self.on, theirs = [own_id], [their_id]
         # Two long tables of tiers have a row for each id and tier.
-        tiers = [table.find("tier"), labels.find("tier")]
-        self.on = [own_id, *filter(None, tiers[:1] * all(tiers))]
-        theirs = [their_id, *filter(None, tiers[1:] * all(tiers))]
+        if (own_tier := table.find("tier")) and (their_tier := labels.find("tier")):
+            self.on.append(own_tier)
+            theirs.append(their_tier)
         self._name = labels.name
         columns = [column for column in labels.columns if column not in theirs]
         self.types = {table.find(column) or column: labels.types[column] for column in columns}

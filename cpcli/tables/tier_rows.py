@@ -75,11 +75,11 @@ class TierDecoder:
         p = np.full(shape, np.nan, order="F")
         if named := list(filter(None, own.p)):
             values = cells.numbers(chunk, named)
-            hint = " If these are percentages, divide them by 100." * bool(
-                ((values > 2) & (values <= 100)).any()
-            )
-            problem = f"is not a probability between 0 and 1.{hint}"
-            chunk.refuse((values < 0) | (values > 1 + 1e-6), named, problem)
+            if (outside := (values < 0) | (values > 1 + 1e-6)).any():
+                problem = "is not a probability between 0 and 1."
+                if ((values > 2) & (values <= 100)).any():
+                    problem += " If these are percentages, divide them by 100."
+                chunk.refuse(outside, named, problem)
             np.minimum(self._rounding.apply(values), 1, out=p[:, : len(named)])
         succeeded, failed = (np.zeros(shape, np.bool_, order="F") for _ in range(2))
         for tier, column in enumerate(own.outcome):

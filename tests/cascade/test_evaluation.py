@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from tests.support import long_form, save, tier_table
+from tests.support import as_log, long_form, save, tier_table
 
 FIVE_TASKS = """p_small,success_small,p_medium,success_medium,p_large,success_large
 .9,1,.9,0,.9,1
@@ -87,16 +87,6 @@ def test_cost_columns_give_each_task_its_own_cost(cp, refused, at_08):
     costs = {"cost_small": pl.Series([1, 2, 0, 0, 0]), "cost_medium": 4, "cost_large": 8}
     save("test.csv", pl.read_csv("test.csv").with_columns(**costs))
     assert cp("evaluate test.csv -t t.json -o -").json["cascade"]["mean_cost"] == 23 / 5
-
-
-def as_log(table, limits):
-    """Without the values of the tiers that a task never visited."""
-    waiting = pl.lit(True)
-    blanked = []
-    for tier, limit in zip(("small", "medium", "large"), limits, strict=True):
-        blanked += [pl.when(waiting).then(f"{kind}_{tier}") for kind in ("p", "success")]
-        waiting &= pl.col(f"p_{tier}") < limit
-    return table.with_columns(blanked)
 
 
 @pytest.mark.parametrize("shape", [lambda log: log, lambda log: long_form(log).drop_nulls()])

@@ -12,8 +12,7 @@ from cpcli.formats.state import Adaptation
 from cpcli.shift import adaptation, monitoring
 from cpcli.shift.watching import Observed
 from cpcli.tables.documents import read_thresholds
-from tests.cascade.test_evaluation import as_log
-from tests.support import CPCLI, class_table, load, save, tier_table
+from tests.support import CPCLI, as_log, class_table, load, save, tier_table
 
 WATCH = "--calibration cal.parquet --state state.json"
 
@@ -113,8 +112,7 @@ def test_without_labels_it_shows_a_shift_and_not_a_violation(feed):
     assert load("state.json")["alarm"]["kind"] == "shift"
 
 
-def test_a_unit_with_many_rows_counts_once(cp, feed):
-    save("cal.parquet", quiet(2000, 0))
+def test_a_unit_with_many_rows_counts_once(feed):
     patients = quiet(300, 1)
     one_bad = pl.concat([patients.with_columns(label=pl.lit("c0")).sort("p_c0")[0]] * 100)
     feed(pl.concat([patients, one_bad]), code=1)
