@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from numpy.typing import ArrayLike
 
 from cpcli.api import memory
-from cpcli.api.calibrated import Calibrated
+from cpcli.api.predictors import Predictor
 from cpcli.choices import IntervalScore, Side
 from cpcli.kinds.intervals.kind import Intervals
 from cpcli.lazy import pl
@@ -17,12 +17,13 @@ from cpcli.messages import InputError
 _COLUMNS = ("prediction", "std", "lower", "upper")
 
 
-class ConformalIntervalPredictor(Calibrated[Intervals]):
+class ConformalIntervalPredictor(Predictor[Intervals]):
     """Intervals that hold the true value with probability 1 − alpha.
 
     The arguments are the flags of `cp calibrate`. Data is an array of predictions, or a polars,
     pandas or Arrow table with the columns that the command line reads. `std`, `lower` and `upper`
-    are arrays beside the data, or the names of its columns.
+    are arrays beside the data, or the names of its columns. A threshold of None gives an infinite
+    interval.
     """
 
     _name = "intervals"
@@ -62,11 +63,6 @@ class ConformalIntervalPredictor(Calibrated[Intervals]):
         arrays = {"labels": labels, "groups": groups, "ids": ids, "weights": weights}
         self._calibrate([columns], arrays | {"units": units}, **names)
         return self
-
-    @property
-    def thresholds(self) -> dict[str, float | None]:
-        """By group, bin and end, or under `all`. None gives an infinite interval."""
-        return {entry.name: entry.threshold for entry in self._kind.thresholds.thresholds}
 
     def predict(
         self,

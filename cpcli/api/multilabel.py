@@ -10,22 +10,22 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from cpcli.api import memory
-from cpcli.api.calibrated import Calibrated
+from cpcli.api.predictors import Classifier
 from cpcli.choices import LabelLoss
 from cpcli.kinds.multilabel.kind import Multilabel
 from cpcli.lazy import pl
 from cpcli.messages import InputError
-from cpcli.tables.table import Table
 
 
-class ConformalMultilabelPredictor(Calibrated[Multilabel]):
+class ConformalMultilabelPredictor(Classifier[Multilabel]):
     """Flags that miss at most a share alpha of a row's true labels, on average.
 
     The arguments are the flags of `cp calibrate`. Data is a 2-D array with a column for each label,
-    or a polars, pandas or Arrow table with the columns that the command line reads.
+    or a polars, pandas or Arrow table with the columns that the command line reads. Thresholds are
+    on 1 − p. None always flags, or never under the loss `false`.
     """
 
-    _name = "multilabel"
+    _name, _noun = "multilabel", "labels"
 
     def __init__(
         self,
@@ -57,32 +57,14 @@ class ConformalMultilabelPredictor(Calibrated[Multilabel]):
 
         `classes` names an array's columns, which are otherwise 0, 1, 2 and so on.
         """
-        if memory.is_frame(data):
-            if classes is not None:
-                raise InputError("A data frame's columns name its labels.")
-            columns = memory.columns_of(data)
-        else:
-            values = memory.matrix(data, "data")
-            classes = range(values.shape[1]) if classes is None else classes
-            columns = memory.named_columns(values, [f"p_{name}" for name in classes], "labels")
+        columns = self._columns(data, classes)
+        if not memory.is_frame(data):
+            classes = [name.removeprefix("p_") for name in columns]
         truth = {} if labels is None else _truth(labels, classes)
         named = {"label": "label" if "label" in truth else "y_*"} if truth else {}
         arrays = {"groups": groups, "ids": ids, "weights": weights, "units": units}
         self._calibrate([columns | truth], arrays, **named)
         return self
-
-    @property
-    def classes(self) -> list[str]:
-        """The labels, in the order of an array's columns and of `predict_mask`'s."""
-        return list(self._kind.thresholds.columns.order)
-
-    @property
-    def thresholds(self) -> dict[str, float | None]:
-        """On 1 − p, by label or group, or under `all`.
-
-        None always flags, or never under the loss `false`.
-        """
-        return {entry.name: entry.threshold for entry in self._kind.thresholds.thresholds}
 
     def predict(
         self,
@@ -95,7 +77,7 @@ class ConformalMultilabelPredictor(Calibrated[Multilabel]):
     ) -> pl.DataFrame:
         """The columns of `cp predict`: any id, then `set` and `set_size`."""
         arrays = {"groups": groups, "ids": ids, "weights": weights}
-        return self._decide(*self._later(data, arrays, settings))
+        return self._decide(*self._later(data, arrays, **settings))
 
     def predict_mask(
         self,
@@ -106,24 +88,13 @@ class ConformalMultilabelPredictor(Calibrated[Multilabel]):
         **settings: Any,
     ) -> NDArray[np.bool_]:
         """Rows by `classes`: whether each label is flagged."""
-        kind, table = self._later(data, {"groups": groups, "weights": weights}, settings)
+        kind, table = self._later(data, {"groups": groups, "weights": weights}, **settings)
         flags = np.concatenate(self._map(kind, table, kind.rule))
         return flags[:, list(map(kind.thresholds.labels.index, self.classes))]
 
     def _own_settings(self, kind: Multilabel) -> dict[str, Any]:
         columns, loss = kind.thresholds.columns, kind.thresholds.settings.loss
         return {"loss": loss, "values": columns.values, "none": columns.none or None}
-
-    def _later(
-        self, data: Any, arrays: dict[str, Any], settings: dict[str, Any]
-    ) -> tuple[Multilabel, Table]:
-        recorded = self._kind.thresholds.columns
-        if memory.is_frame(data):
-            return self._applied(settings), self._later_table(memory.columns_of(data), arrays)
-        names = recorded.probs if recorded.layout == "columns" else [f"p_{c}" for c in self.classes]
-        columns = memory.named_columns(memory.matrix(data, "data"), names, "labels")
-        kind = self._applied({"values": recorded.values} | settings)
-        return kind, self._later_table(columns, arrays)
 
 
 def _truth(labels: Any, classes: Sequence[object] | None) -> dict[str, Any]:

@@ -8,24 +8,24 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cpcli.api import expressions, memory
-from cpcli.api.calibrated import Calibrated
+from cpcli.api import expressions
+from cpcli.api.predictors import Classifier
 from cpcli.choices import ScoreChoice, Values
 from cpcli.kinds.kind import AnyKind
 from cpcli.kinds.sets.kind import Sets
 from cpcli.lazy import pl
 from cpcli.messages import InputError
-from cpcli.tables.table import Table
 
 
-class ConformalSetPredictor(Calibrated[Sets]):
+class ConformalSetPredictor(Classifier[Sets]):
     """Sets that hold the true class with probability 1 − alpha.
 
     The arguments are the flags of `cp calibrate`. Data is a 2-D array with a column for each class,
-    or a polars, pandas or Arrow table with the columns that the command line reads.
+    or a polars, pandas or Arrow table with the columns that the command line reads. A threshold of
+    None always includes its class, or under the method `selective` accepts none.
     """
 
-    _name = "sets"
+    _name, _noun = "sets", "classes"
 
     def __init__(
         self,
@@ -63,27 +63,9 @@ class ConformalSetPredictor(Calibrated[Sets]):
         units: ArrayLike | None = None,
     ) -> Self:
         """`classes` names an array's columns, which are otherwise 0, 1, 2 and so on."""
-        if memory.is_frame(data):
-            if classes is not None:
-                raise InputError("A data frame's columns name its classes.")
-            columns = memory.columns_of(data)
-        else:
-            values = memory.matrix(data, "data")
-            names = range(values.shape[1]) if classes is None else classes
-            columns = memory.named_columns(values, [f"p_{name}" for name in names], "classes")
         arrays = {"labels": labels, "groups": groups, "ids": ids, "weights": weights}
-        self._calibrate([columns], arrays | {"units": units})
+        self._calibrate([self._columns(data, classes)], arrays | {"units": units})
         return self
-
-    @property
-    def classes(self) -> list[str]:
-        """The order of an array's columns and of `predict_mask`'s, as at calibration."""
-        return list(self._kind.thresholds.columns.order)
-
-    @property
-    def thresholds(self) -> dict[str, float | None]:
-        """By class or group, or under `all`. None always includes the class, or accepts none."""
-        return {entry.name: entry.threshold for entry in self._kind.thresholds.thresholds}
 
     def predict(
         self,
@@ -143,12 +125,3 @@ class ConformalSetPredictor(Calibrated[Sets]):
             "no_randomize": not score.randomize and score.name not in ("lac", "margin"),
             "values": kind.thresholds.columns.values,
         }
-
-    def _later(self, data: Any, arrays: dict[str, Any], **settings: Any) -> tuple[Sets, Table]:
-        recorded = self._kind.thresholds.columns
-        if memory.is_frame(data):
-            return self._applied(settings), self._later_table(memory.columns_of(data), arrays)
-        named = recorded.probs if recorded.layout == "columns" else [f"p_{c}" for c in self.classes]
-        columns = memory.named_columns(memory.matrix(data, "data"), named, "classes")
-        table = self._later_table(columns, arrays)
-        return self._applied({"values": recorded.values} | settings), table
