@@ -53,41 +53,44 @@ class ParquetShard(Shard):
 
     def pieces(self, columns: Sequence[int]) -> Iterator[Piece]:
         names = [self._raw_names[column] for column in columns]
+        others, numbers = ([self._raw_names[c] for c in some] for some in self.part(columns))
+        kinds = {kind for name, kind in self.types.items() if name in self.numbers}
+        are_floats = kinds in ({pa.float32()}, {pa.float64()})
+        is_matrix = are_floats and 0 < len(others) <= _NARROW < len(numbers)
         file = self._open()
         metadata = file.metadata
         width = self._width(metadata, columns)
-        step, start, share = batch_rows(width), 0, len(names) // _LANES + 1
-        others, numbers = self.part(columns)
-        kinds = {kind for name, kind in self.types.items() if name in self.numbers}
-        are_floats = kinds in ({pa.float32()}, {pa.float64()}) and 0 < len(others) <= _NARROW < len(
-            numbers
-        )
+        step, start = batch_rows(width), 0
         with ThreadPoolExecutor(_LANES) as pool:  # one for all groups, to use its memory again
             for groups, rows in _runs(metadata, step):
-                read = partial(_read, groups, names)
                 if rows * width <= _PIECE_CELLS:  # a reader serves one thread
-                    yield Piece(start, partial(read, step, self._open(metadata) if start else file))
+                    own = self._open(metadata) if start else file
+                    yield Piece(start, partial(_sliced, groups, names, rows, step, own))
                 elif len(names) <= _NARROW:
-                    yield from in_sequence(read(step, self._open(metadata, False), True), start)
-                elif (fits := rows * self._row_bytes(columns) <= _IN_MEMORY_BYTES) and are_floats:
-                    yield from in_sequence(self._tiles(metadata, groups, columns, pool), start)
+                    own = self._open(metadata, whole=False)
+                    yield from in_sequence(_read(groups, names, step, own, threads=True), start)
+                elif (fits := rows * self._row_bytes(columns) <= _IN_MEMORY_BYTES) and is_matrix:
+                    tiles = self._tiles(metadata, groups, others, numbers, next(iter(kinds)), pool)
+                    yield from in_sequence(tiles, start)
                 else:
-                    decode = partial(self._decode, metadata, groups, step, fits)
-                    shares = (names[first : first + share] for first in range(0, len(names), share))
-                    lanes = pool.map(decode, shares)
-                    arrays = ([*chain(*row)] for row in zip(*chain(*lanes), strict=True))
-                    batches = (pa.RecordBatch.from_arrays(each, names) for each in arrays)
-                    yield from in_sequence(batches, start)
+                    yield from in_sequence(
+                        self._in_lanes(metadata, groups, names, step, fits, pool), start
+                    )
                 start += rows
 
     def _tiles(
-        self, metadata: pq.FileMetaData, groups: list[int], columns: Sequence[int], pool: Executor
+        self,
+        metadata: pq.FileMetaData,
+        groups: list[int],
+        others: list[str],
+        names: list[str],
+        kind: pa.DataType,
+        pool: Executor,
     ) -> Iterator[Parted]:
         """A wide row group's numbers, decoded straight into the matrix of each batch of rows."""
-        others, names = ([self._raw_names[c] for c in some] for some in self.part(columns))
         rows = sum(metadata.row_group(group).num_rows for group in groups)
-        step, few = batch_rows(len(columns)), len(names) // 256 + 1
-        size, starts = self._row_bytes(self.part(columns)[1][:1]), range(0, rows, step)
+        step, few = batch_rows(len(others) + len(names)), len(names) // 256 + 1
+        size, starts = kind.byte_width, range(0, rows, step)
         # Arrow's pool gives the next row group this memory again, and fresh memory is slow.
         buffers = (pa.allocate_buffer(min(step, rows - s) * len(names) * size) for s in starts)
         tiles = deque(np.frombuffer(each, f"f{size}").reshape(len(names), -1) for each in buffers)
@@ -95,13 +98,13 @@ class ParquetShard(Shard):
         def decode(firsts: range) -> None:
             file = self._open(metadata)
             for first in firsts:
-                [batch] = _whole(groups, names[first : first + few], file)
+                batch = _whole(groups, names[first : first + few], file)
                 values = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)).T
                 for tile, start in zip(tiles, starts, strict=True):
                     tile[first : first + few] = values[:, start : start + step]
 
         list(pool.map(decode, (range(0, len(names), few)[lane::_LANES] for lane in range(_LANES))))
-        [rest] = _whole(groups, others, self._open(metadata))
+        rest = _whole(groups, others, self._open(metadata))
         for start in starts:
             yield Parted(rest.slice(start, step), tiles.popleft().T)
 
@@ -119,19 +122,34 @@ class ParquetShard(Shard):
         values = sum(group.column(leaf).num_values for leaf in range(group.num_columns))
         return int(values // group.num_rows)
 
-    def _decode(
-        self, metadata: pq.FileMetaData, groups: list[int], step: int, fits: bool, names: list[str]
-    ) -> list[Iterator[list[pa.Array]]]:
+    def _in_lanes(
+        self,
+        metadata: pq.FileMetaData,
+        groups: list[int],
+        names: list[str],
+        step: int,
+        fits: bool,
+        pool: Executor,
+    ) -> Iterator[pa.RecordBatch]:
         """A reader holds a few pages of every open column, which is gigabytes for 1,000 classes.
 
         So a large, wide row group is decoded a few columns at a time, into memory if it fits and
         into temporary files if not, to be put together in batches of rows.
         """
         keep, rows = (_draining, 8 * step) if fits else (_through_scratch, 4 * step)
-        file = self._open(metadata, fits)  # once, since it takes as long as the table is wide
-        few = max(_COLUMNS_AT_ONCE, len(names) // 64)
-        sets = (names[first : first + few] for first in range(0, len(names), few))
-        return [keep(_read(groups, some, rows, file)) for some in sets]
+
+        def decode(own: list[str]) -> list[Iterator[list[pa.Array]]]:
+            file = self._open(metadata, fits)  # once, since it takes as long as the table is wide
+            sets = _in_sets(own, max(_COLUMNS_AT_ONCE, len(own) // 64))
+            return [keep(_read(groups, some, rows, file)) for some in sets]
+
+        lanes = pool.map(decode, _in_sets(names, len(names) // _LANES + 1))
+        for arrays in zip(*chain(*lanes), strict=True):
+            yield pa.RecordBatch.from_arrays([*chain(*arrays)], names)
+
+
+def _in_sets(names: list[str], size: int) -> list[list[str]]:
+    return [names[first : first + size] for first in range(0, len(names), size)]
 
 
 def _read(
@@ -141,9 +159,18 @@ def _read(
         yield batch if batch.schema.names == names else batch.select(names)
 
 
-def _whole(groups: list[int], names: list[str], file: pq.ParquetFile) -> list[pa.RecordBatch]:
+def _sliced(
+    groups: list[int], names: list[str], rows: int, step: int, file: pq.ParquetFile
+) -> Iterator[pa.RecordBatch]:
+    """Decoding all the rows in one go is a fifth quicker than decoding a batch at a time."""
+    for batch in _read(groups, names, rows, file):
+        yield from (batch.slice(first, step) for first in range(0, len(batch), step))
+
+
+def _whole(groups: list[int], names: list[str], file: pq.ParquetFile) -> pa.RecordBatch:
     table = file.read_row_groups(groups, names, use_threads=False)
-    return list(table.select(names).combine_chunks().to_batches())
+    [batch] = table.select(names).combine_chunks().to_batches()
+    return batch
 
 
 def _draining(batches: Iterator[pa.RecordBatch]) -> Iterator[list[pa.Array]]:
