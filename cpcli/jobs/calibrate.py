@@ -11,13 +11,12 @@ from cpcli import kinds, limits
 from cpcli.formats.codec import encode
 from cpcli.formats.thresholds import Weighted
 from cpcli.jobs import repairs
-from cpcli.jobs.independence import dependence
+from cpcli.jobs.independence import dependence, has_copies
 from cpcli.kinds.kind import AnyKind, T
 from cpcli.kinds.scoring import Scored
 from cpcli.lazy import pl
 from cpcli.messages import warn
 from cpcli.names import natural
-from cpcli.stats import findings
 from cpcli.tables.context import Context
 from cpcli.tables.execution.runner import Rows
 from cpcli.tables.readers.documents import check_json_name
@@ -66,7 +65,7 @@ def calibration(kind_type: type[AnyKind], table: Table, context: Context) -> Cal
     repairs.report_overlap(kind, len(scored.used), target)
     if found := dependence(kind, table, scored.repeats):
         warn(f"{found.problem} {found.remedy}")
-        if found == findings.copies(scored.repeats.copies):
+        if has_copies(scored.repeats):
             kind = kind.using(
                 kind.thresholds.voided("Some calibration rows were copies of others.")
             )

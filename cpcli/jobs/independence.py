@@ -29,11 +29,15 @@ _WORTH_SAYING = 0.02
 _FULL_SKETCH = 1 << 16
 
 
+def has_copies(found: repeats.Repeats) -> bool:
+    return found.copies > _WORTH_SAYING
+
+
 def dependence(kind: AnyKind, table: Table, found: repeats.Repeats) -> Finding | None:
     """Why the rows seem to come in units, if no unit is named."""
     if kind.unit:
         return None
-    if found.copies > _WORTH_SAYING:
+    if has_copies(found):
         return findings.copies(found.copies)
     if found.ids > _WORTH_SAYING:
         return findings.repeated_ids(found.ids)
@@ -104,5 +108,5 @@ class Scrutiny:
                 grave.append(findings.leaked_units(shared, len(units), quoted(self._kind.unit)))
         found = repeats.Repeats.of(tally.frame("repeats"))
         others = list(filter(None, [dependence(self._kind, table, found)]))
-        doubts = [*grave, *others] if found.copies > _WORTH_SAYING else grave
+        doubts = [*grave, *others] if has_copies(found) else grave
         return Verdict([*grave, *others], [each.problem for each in doubts], leaked or None)
