@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cpcli.formats.codec import tag_of
 from cpcli.formats.thresholds import Thresholds
@@ -15,13 +15,31 @@ from cpcli.tables.table import Table
 if TYPE_CHECKING:
     from cpcli.kinds.kind import AnyKind
 
+
+class Entry(NamedTuple):
+    """Where a kind's code is. Only the kind in use is imported whole."""
+
+    kind: str
+    recognises: str | None = None
+    """A function of a table and the settings. The one kind without takes all other tables."""
+
+
 KINDS = {
-    "sets": "cpcli.kinds.sets.kind:Sets",
-    "cascade": "cpcli.kinds.cascade.kind:Cascade",
-    "multilabel": "cpcli.kinds.multilabel.kind:Multilabel",
-    "intervals": "cpcli.kinds.intervals.kind:Intervals",
+    "sets": Entry("cpcli.kinds.sets.kind:Sets"),
+    "cascade": Entry(
+        "cpcli.kinds.cascade.kind:Cascade", "cpcli.kinds.cascade.columns.recognition:has_tiers"
+    ),
+    "multilabel": Entry(
+        "cpcli.kinds.multilabel.kind:Multilabel",
+        "cpcli.kinds.multilabel.columns.recognition:has_several_labels",
+    ),
+    "intervals": Entry(
+        "cpcli.kinds.intervals.kind:Intervals",
+        "cpcli.kinds.intervals.columns.recognition:predicts_numbers",
+    ),
 }
-"""By the tag of their stored thresholds. The first takes any table that no other recognises."""
+"""By the tag of their stored thresholds. A table goes to the first that recognises it: tiers have
+probabilities that do not sum to 1, as labels do, and either may have a column of predictions."""
 
 METHODS = {("sets", "selective"): "cpcli.kinds.sets.selective.kind:Selective"}
 """A `--method` that gives other decisions and another report. Its name is its stored tag."""
@@ -30,7 +48,7 @@ METHODS = {("sets", "selective"): "cpcli.kinds.sets.selective.kind:Selective"}
 def named(name: str, method: str | None = None) -> type[AnyKind]:
     if name not in KINDS:
         raise InputError(f"--kind must be one of {listed(KINDS)}; got {name!r}.")
-    kind: type[AnyKind] = resolve_name(METHODS.get((name, method or ""), KINDS[name]))
+    kind: type[AnyKind] = resolve_name(METHODS.get((name, method or ""), KINDS[name].kind))
     return kind
 
 
@@ -46,10 +64,10 @@ def all_kinds() -> list[type[AnyKind]]:
 def recognise(table: Table, settings: Settings) -> type[AnyKind]:
     if settings.kind:
         return named(settings.kind, settings.method)
-    found = [name for name in KINDS if named(name).recognises(table, settings)]
-    if len(found) > 1:
-        raise InputError(f"{table.name} fits the kinds {listed(found)}. Choose one with --kind.")
-    return named(next(iter(found or KINDS)), settings.method)
+    tests = {name: entry.recognises for name, entry in KINDS.items()}
+    found = (name for name, test in tests.items() if test and resolve_name(test)(table, settings))
+    rest = next(name for name, test in tests.items() if not test)
+    return named(next(found, rest), settings.method)
 
 
 def load(name: str, settings: Settings) -> AnyKind:

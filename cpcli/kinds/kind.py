@@ -91,10 +91,6 @@ class Kind(ABC, Generic[T, B, R]):
 
     # Columns
 
-    @classmethod
-    @abstractmethod
-    def recognises(cls, table: Table, settings: Settings) -> bool: ...
-
     @abstractmethod
     def read(self, table: Table, context: Context, extras: Extras, purpose: Purpose) -> Rows[B]:
         """A table laid out like the calibration's. Callers use `reading.later_rows`."""

@@ -1,18 +1,17 @@
 """The flags that only some kinds take. Each kind lists its own in `Kind.flags`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from cpcli import limits
 from cpcli.choices import LossChoice, Method, Pay, RankBy, RiskChoice, ScoreChoice, Side, Values
 from cpcli.names import name_list
 from cpcli.settings import checks
-from cpcli.settings.flags import CHOOSING, flag, switch
+from cpcli.settings.flags import CHOOSING, flag, group, switch
 
 _READING = f"{CHOOSING} predict evaluate monitor"
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Methods:
     """Method"""
 
@@ -32,7 +31,7 @@ class Methods:
     on_average: bool = switch("Promise --method selective on average, not at 90%.", CHOOSING)
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Levels:
     """A level for each class or label"""
 
@@ -55,7 +54,7 @@ class Levels:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class SetFlags:
     """Prediction sets"""
 
@@ -85,7 +84,7 @@ class SetFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class CascadeFlags:
     """Cascades"""
 
@@ -137,7 +136,7 @@ class CascadeFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class LabelFlags:
     """Several labels a row"""
 
@@ -149,7 +148,7 @@ class LabelFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class IntervalFlags:
     """Intervals"""
 
@@ -172,7 +171,7 @@ class IntervalFlags:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Uncertainty:
     """Logits and ensembles"""
 

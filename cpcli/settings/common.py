@@ -1,16 +1,14 @@
 """The flags that every kind of table takes. A group's docstring is its heading in `--help`."""
 
-from dataclasses import dataclass
-
 from cpcli.choices import GateName, Method, ScoreChoice
 from cpcli.names import name_list
 from cpcli.settings import checks
-from cpcli.settings.flags import CHOOSING, EVERY, flag, switch
+from cpcli.settings.flags import CHOOSING, EVERY, flag, group, switch
 
 _APPLYING = "predict route evaluate monitor"
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Promise:
     """Promise"""
 
@@ -44,7 +42,7 @@ class Promise:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Gating:
     """Gate"""
 
@@ -52,7 +50,7 @@ class Gating:
     gate_each: bool = switch("Also gate every class and --by group.", "evaluate")
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Analysis:
     """Analysis"""
 
@@ -93,7 +91,7 @@ class Analysis:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Recording:
     """Record"""
 
@@ -107,7 +105,7 @@ class Recording:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Monitoring:
     """Monitoring"""
 
@@ -135,7 +133,7 @@ class Monitoring:
     reset: bool = switch("Clear the alarm and the history, and start from this batch.", "monitor")
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Reference:
     """Calibration data"""
 
@@ -147,7 +145,7 @@ class Reference:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Shift:
     """Distribution shift"""
 
@@ -160,7 +158,7 @@ class Shift:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Reading:
     """Input"""
 
@@ -182,7 +180,7 @@ class Reading:
     scorer: str | None = flag("NAME", "The score that is the outcome in a harness's log.", EVERY)
 
 
-@dataclass(frozen=True, kw_only=True)
+@group
 class Running:
     """Running"""
 

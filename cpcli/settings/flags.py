@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 from cpcli.messages import InputError, warn
 
 EVERY = "calibrate predict route evaluate monitor compare split fit"
 CHOOSING = "calibrate compare"
+
+G = TypeVar("G")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,12 @@ class Flag:
     parse: Callable[[Any, str], object] | None
     check: Callable[[Any, str], object] | None
     repeats: bool
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def group(flags: type[G]) -> type[G]:
+    """A base of `Settings`. It has no instances, and writing its methods would slow every start."""
+    return dataclass(flags, init=False, repr=False, eq=False, frozen=True, kw_only=True)
 
 
 def flag(
@@ -45,7 +53,7 @@ def spelled(name: str) -> str:
 
 
 def names_in(*groups: Any) -> list[str]:
-    return [each.name for group in groups for each in fields(group)]
+    return [each.name for flags in groups for each in fields(flags)]
 
 
 def given(settings: object, *names: str) -> list[str]:

@@ -21,7 +21,8 @@ ALPHA = 0.2
 
 @pytest.fixture(params=CASES)
 def case(request, cp, monkeypatch):
-    monkeypatch.setitem(kinds.KINDS, "ceiling", "tests.contract.toy:Ceiling")
+    toy = kinds.Entry("tests.contract.toy:Ceiling", "tests.contract.toy:has_guesses")
+    monkeypatch.setitem(kinds.KINDS, "ceiling", toy)
     case = CASES[request.param]
     save("cal.parquet", case.table(600, seed=1))
     save("test.parquet", case.table(900, seed=2))

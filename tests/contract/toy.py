@@ -42,13 +42,13 @@ def read_loads(table, context, extras, labelled):
     return Rows(table, [*columns, *common.columns], decode, context.runner)
 
 
+def has_guesses(table, settings):
+    return bool(table.find("guess"))
+
+
 class Ceiling(Kind):
     stored, reported = CeilingThresholds, CeilingReport
     noun, price, extreme = "ceilings", "mean headroom", "they have no ceiling"
-
-    @classmethod
-    def recognises(cls, table, settings):
-        return bool(table.find("guess"))
 
     def read(self, table, context, extras, purpose):
         return read_loads(table, context, extras, purpose != "decide" and table.find("load"))

@@ -35,7 +35,6 @@ from cpcli.kinds.cascade.columns.later import (
     load_model,
     marked_if_separate,
 )
-from cpcli.kinds.cascade.columns.layout import is_tier_table
 from cpcli.kinds.cascade.costs import gated_share, known_costs, with_budget
 from cpcli.kinds.cascade.decisions import Routes, follow, route_columns, task_costs, tier_limits
 from cpcli.kinds.cascade.methods import method_of
@@ -96,10 +95,6 @@ class Cascade(Kind[TierThresholds, TierBatch, TierReport]):
     @classmethod
     def identities(cls, batch: TierBatch) -> Keys:
         return identities(batch)
-
-    @classmethod
-    def recognises(cls, table: Table, settings: Settings) -> bool:
-        return bool(settings.model or settings.tiers or is_tier_table(table))
 
     def read(
         self, table: Table, context: Context, extras: Extras, purpose: Purpose

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from cpcli import kinds
 from cpcli.arrays import from_series
 from cpcli.batches import Bools, Floats, Keys, warn_of_mended
 from cpcli.formats.thresholds import Weighted
@@ -27,7 +26,6 @@ from cpcli.kinds.intervals import (
 from cpcli.kinds.intervals.batch import CROSSED, NumberBatch, content_keys, identities
 from cpcli.kinds.intervals.bins import bin_of, find_edges
 from cpcli.kinds.intervals.columns.layout import usable_scores
-from cpcli.kinds.intervals.columns.recognition import predicts_numbers
 from cpcli.kinds.intervals.columns.rows import later_number_rows
 from cpcli.kinds.intervals.report import IntervalReport
 from cpcli.kinds.intervals.scores import Score
@@ -37,7 +35,6 @@ from cpcli.kinds.scoring import Scored
 from cpcli.lazy import pl
 from cpcli.messages import warn
 from cpcli.reports.document import Document
-from cpcli.settings import Settings
 from cpcli.settings.by_kind import IntervalFlags
 from cpcli.settings.flags import disregard, given, names_in, refuse
 from cpcli.stats.evaluation import Evaluation, Part
@@ -60,13 +57,6 @@ class Intervals(Kind[IntervalThresholds, NumberBatch, IntervalReport]):
     price, price_flag = "mean width", "max_width"
     reports_by = ("prediction",)
     keys, identities = staticmethod(content_keys), staticmethod(identities)
-
-    @classmethod
-    def recognises(cls, table: Table, settings: Settings) -> bool:
-        """Other kinds' tables may have a column of predictions too, and stay theirs."""
-        others = (kind for kind in kinds.all_kinds() if kind is not cls)
-        is_taken = any(kind.recognises(table, settings) for kind in others)
-        return not is_taken and predicts_numbers(table, settings)
 
     def read(
         self, table: Table, context: Context, extras: Extras, purpose: Purpose

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from cpcli import kinds
 from cpcli.batches import Bools, Floats, Ints, Keys
 from cpcli.formats.thresholds import stored
 from cpcli.kinds import operating
@@ -18,7 +17,6 @@ from cpcli.kinds.cells import by_groups
 from cpcli.kinds.kind import Kind, Purpose
 from cpcli.kinds.multilabel import calibration, document, drafting, metrics, promise
 from cpcli.kinds.multilabel.batch import LabelBatch, content_keys
-from cpcli.kinds.multilabel.columns.recognition import has_several_labels
 from cpcli.kinds.multilabel.columns.rows import later_label_rows
 from cpcli.kinds.multilabel.decisions import FlagRule, row_losses
 from cpcli.kinds.multilabel.report import LabelReport
@@ -57,12 +55,6 @@ class Multilabel(Kind[LabelThresholds, LabelBatch, LabelReport]):
         self._counts_misses = thresholds.settings.loss != "false"
         if not self._counts_misses:
             self.extreme = "nothing is flagged"
-
-    @classmethod
-    def recognises(cls, table: Table, settings: Settings) -> bool:
-        """A table of tiers has probabilities that do not sum to 1 too, and stays one."""
-        has_tiers = kinds.named("cascade").recognises(table, settings)
-        return not has_tiers and has_several_labels(table, settings)
 
     def read(
         self, table: Table, context: Context, extras: Extras, purpose: Purpose

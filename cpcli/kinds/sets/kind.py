@@ -38,7 +38,6 @@ from cpcli.kinds.sets.stored import SetThresholds
 from cpcli.lazy import pl
 from cpcli.messages import at_least, warn
 from cpcli.reports.document import Document
-from cpcli.settings import Settings
 from cpcli.settings.by_kind import Levels, SetFlags, Uncertainty
 from cpcli.settings.flags import disregard, given, names_in, refuse
 from cpcli.stats import draws
@@ -61,10 +60,6 @@ class Sets(Kind[SetThresholds, ClassBatch, SetReport]):
     price, price_flag = "mean set size", "max_set_size"
     reports_by, searches_pairs, routes_by_size = ("label",), True, True
     keys, identities = staticmethod(content_keys), staticmethod(identities)
-
-    @classmethod
-    def recognises(cls, table: Table, settings: Settings) -> bool:
-        return False
 
     def read(
         self, table: Table, context: Context, extras: Extras, purpose: Purpose

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cpcli import limits
+from cpcli.kinds.cascade.columns.recognition import LONG_P, prefixed
 from cpcli.kinds.cascade.stored import TierColumns, TierThresholds
 from cpcli.messages import InputError, listed, note, quoted, warn
 from cpcli.names import Names, natural, nearest, without_affixes
@@ -18,7 +19,6 @@ from cpcli.tables.checking import cells
 from cpcli.tables.checking.common import check_names, find_id
 from cpcli.tables.table import Table
 
-_LONG_P = ("psuccess", "p_success")
 _LONG_OUTCOME = ("outcome", "success")
 
 
@@ -30,21 +30,6 @@ class TierLayout:
     @property
     def has_outcomes(self) -> bool:
         return any(self.columns.outcome)
-
-
-def _prefixed(table: Table, prefix: str) -> dict[str, str]:
-    """Tier names, and their columns."""
-    spellings = (prefix, prefix.replace("_", " "))
-    starts = (c for c in table.columns if c.casefold().startswith(spellings) and c[len(prefix) :])
-    return {column[len(prefix) :]: column for column in starts}
-
-
-def is_tier_table(table: Table) -> bool:
-    if table.find("tier") and table.find(*_LONG_P):
-        return True
-    outcomes = _prefixed(table, "success_")
-    paired = Names(_prefixed(table, "p_")).find_all(outcomes)
-    return bool(paired) or (bool(outcomes) and not table.find("label") and len(outcomes) > 1)
 
 
 def find_tier_layout(
@@ -65,7 +50,7 @@ def find_tier_layout(
     id_column = find_id(table, reading.id, recorded.columns.id if recorded else None)
     tier_column = table.find("tier")
     old = recorded.columns if recorded and recorded.columns.tier else None
-    p = table.find(reading.probs, old.p[0] if old else None, *_LONG_P)
+    p = table.find(reading.probs, old.p[0] if old else None, *LONG_P)
     outcome = table.find(old.outcome[0] if old else None, *_LONG_OUTCOME)
     if tier_column and (p or (predicted is not None and (outcome or reading.label))):
         if reading.probs:
@@ -140,7 +125,7 @@ def _wide(
     needs_p: bool,
     outcomes: bool | None,
 ) -> TierLayout:
-    p, success, cost = (_prefixed(table, prefix) for prefix in ("p_", "success_", "cost_"))
+    p, success, cost = (prefixed(table, prefix) for prefix in ("p_", "success_", "cost_"))
     if reading.probs:
         chosen = table.matching(reading.probs, "--probs")
         ends = {t: c for c in chosen for t in wanted or success if c.endswith(f"_{t}")}

@@ -27,7 +27,6 @@ from cpcli.kinds.sets.selective.stored import SelectiveThresholds
 from cpcli.lazy import pl
 from cpcli.messages import InputError, warn
 from cpcli.reports.document import Document
-from cpcli.settings import Settings
 from cpcli.settings.by_kind import Uncertainty
 from cpcli.settings.flags import disregard, given, names_in, refuse
 from cpcli.stats.evaluation import Evaluation, Part
@@ -49,10 +48,6 @@ class Selective(Kind[SelectiveThresholds, TopBatch, SelectiveReport]):
     flags = ("method", "on_average", *names_in(Uncertainty))
     price, reports_by, samples_units = "share referred", ("label",), True
     keys = staticmethod(content_keys)
-
-    @classmethod
-    def recognises(cls, table: Table, settings: Settings) -> bool:
-        return False
 
     def read(
         self, table: Table, context: Context, extras: Extras, purpose: Purpose
