@@ -114,3 +114,17 @@ def test_the_stored_file_means_what_it_did(cp):
     save("test.csv", {"p_a": [0.6, 0.1], "p_b": [0.1, 0.1], "label": ["a|b", "clear"]})
     report = cp(f"evaluate test.csv -t {stored} -o -").json
     assert [(it["recall"], it["target"]) for it in report["labels"]] == [(1, 0.5), (0, 0.8)]
+
+
+@pytest.mark.parametrize("values", ["probabilities", "logits"])
+def test_float32_rounding_adds_no_false_flags(cp, values):
+    """Each wrong label is less sure than the right one, by less than float32 can show."""
+    right, wrong = (1 - 1e-10, 1 - 1e-8) if values == "probabilities" else (5, 5 - 1e-7)
+    table = pl.DataFrame({"p_a": [float(right)] * 50, "p_b": wrong, "y_a": 1, "y_b": 0})
+    save("wide.parquet", table)
+    save("narrow.parquet", table.cast({"p_a": pl.Float32, "p_b": pl.Float32}))
+    cp(f"calibrate wide.parquet --kind multilabel --loss false --values {values} -o t.json")
+    wide, narrow = (
+        cp(f"evaluate {name}.parquet -t t.json -o -").json for name in ("wide", "narrow")
+    )
+    assert (wide["mean_set_size"], wide["violation_rate"], narrow["violation_rate"]) == (1, 0, 0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from cpcli.batches import Bools
@@ -18,12 +20,15 @@ class FlagRule:
 
     def __init__(self, thresholds: LabelThresholds) -> None:
         self.limits = limits = Limits(thresholds)
-        if thresholds.settings.loss == "false":  # the safe extreme is to flag nothing
+        self._fewer_is_safer = thresholds.settings.loss == "false"
+        if self._fewer_is_safer:
             limits.values = np.where(np.isinf(limits.values), -np.inf, limits.values)
         self._cutoffs = Cutoffs(limits)
 
     def __call__(self, batch: LabelBatch) -> Bools:
         """Rows by labels."""
+        if self._fewer_is_safer:
+            batch = replace(batch, rounding=-batch.rounding)
         if self._cutoffs.suit(batch):
             return self._cutoffs.reached(batch.probs, batch)
         return lac_scores(batch.probs, batch.rounding) <= self.limits(batch)
