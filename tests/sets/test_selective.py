@@ -89,6 +89,23 @@ def test_a_rare_class_that_goes_out_wrong_is_named(cp):
     cp("evaluate t.csv -t t.json --gate strict --gate-each", code=1)
 
 
+@pytest.mark.parametrize("tied", [0.6, 0.9])
+def test_the_printed_rule_refers_a_float32_tie_as_text_or_widened(cp, tied):
+    top = np.repeat(np.float32([tied, 1]), 20)
+    save("t.parquet", {"label": ["a"] * 20 + ["b"] * 20, "prediction": "b", "confidence": top})
+    said = cp(f"calibrate t.parquet {ON_AVERAGE} -o t.json").out
+    printed = float(said.partition("above ")[2].split()[0])
+    assert max(tied, float(top[0])) <= printed < tied + 1e-7
+
+
+def test_the_promise_says_what_its_averages_count(cp):
+    save("t.csv", class_table(100).with_columns(person=pl.int_range(pl.len()) // 2))
+    cp(f"calibrate t.csv {ON_AVERAGE} --unit person -o t.json")
+    said = load("t.json")["guarantee"]
+    assert "accepts nothing counts as 0" in said
+    assert "by the share of its rows that is accepted" in said
+
+
 def test_too_few_rows_and_unknown_groups_are_referred(cp):
     save("t.csv", table := class_table(100))
     assert "takes 230" in cp("calibrate t.csv --method selective --alpha 0.01 -o t.json").err

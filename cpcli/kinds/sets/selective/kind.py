@@ -111,6 +111,12 @@ class Selective(Kind[SelectiveThresholds, TopBatch, SelectiveReport]):
     def promise(self) -> str:
         return promise.guarantee(self.thresholds)
 
+    @property
+    def guarantee(self) -> str:
+        weighs = " Among the accepted, each weighs by the share of its rows that is accepted."
+        has_units = self.thresholds.settings.unit and not self.thresholds.void
+        return super().guarantee + weighs * bool(has_units)
+
     def summary(self, how: str = "") -> list[str]:
         return super().summary("--method selective")
 
@@ -118,7 +124,9 @@ class Selective(Kind[SelectiveThresholds, TopBatch, SelectiveReport]):
         own, precision = self.thresholds.thresholds[entry], self.thresholds.settings.precision
         if own.threshold is None or own.threshold == _ACCEPT_ALL:
             return null if own.threshold is None else "accepts everything"
-        limit = f"{own.threshold:.9g}" if precision == "float32" else repr(own.threshold)
+        limit, narrow = own.threshold, np.float32(own.threshold)
+        if precision == "float32" and float(narrow) == limit:
+            limit = max(limit, float(str(narrow)))  # a tie is not above it, widened or as text
         return f"accepts a top probability above {limit} ({own.kept:,} of {own.n:,})"
 
     @cached_property

@@ -20,7 +20,9 @@ def guarantee(thresholds: SelectiveThresholds) -> str:
     if confidence:
         each = " for each threshold" * bool(groups)
         return f"With {percent(confidence)} confidence{each}, {sentence}"
-    return f"On average over calibration sets, {sentence}"
+    return (
+        f"On average over calibration sets, where one that accepts nothing counts as 0, {sentence}"
+    )
 
 
 def shortfalls(thresholds: SelectiveThresholds) -> list[str]:
