@@ -106,12 +106,13 @@ class Moments:
         2015). The first stake suits losses of 0 or 1, the next two steadier ones, and the last a
         mean far above the limit.
         """
-        most_scatter = self.size_size / self.largest**2 * limit / (1 - limit)
+        largest = max(1, self.largest)  # a unit may count in full, though none of these does
+        most_scatter = self.size_size / largest**2 * limit / (1 - limit)
         best = math.sqrt(-2 * math.log(risk) / most_scatter)
         stakes = np.minimum(_STAKES * min(best / (1 + best / 2), _BOLDEST), _BOLDEST)
 
         def is_ruled_out(mean: float) -> bool:
-            scale = self.largest * (1 - min(mean, limit))
+            scale = largest * (1 - min(mean, limit))
             gains, squares = (mean * self.size - self.total) / scale, self.scatter(mean) / scale**2
             log_wealth = stakes * gains + (stakes + np.log1p(-stakes)) * squares
             return bool(np.logaddexp.reduce(log_wealth + np.log(_STAKE_SHARES)) >= -math.log(risk))

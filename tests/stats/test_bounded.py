@@ -56,3 +56,13 @@ def test_graded_losses_are_gated_whatever_their_order():
     verdicts = [judge(None, [evidence_of(losses * scale, 400)]).verdicts for scale in (0.7, 1.4)]
     assert [set(each.values()) for each in verdicts] == [{True}, {False}]
     assert isinstance(judge("strict", [evidence_of(losses > 0.2, 400)]).checks[0].count, int)
+
+
+def test_a_bound_allows_for_a_whole_unit_where_those_seen_count_for_little():
+    """A fiftieth of a unit's rows is kept, and right. But 1 unit in 200 is all kept and wrong."""
+    lost = np.random.default_rng(0).random((40, 100)) < 0.005
+    sizes = np.where(lost, 1, 0.02)
+    each = zip(sizes, lost.sum(axis=1), strict=True)
+    moments = [Moments(100, own.sum(), bad, own @ own, bad, bad, own.max()) for own, bad in each]
+    true_rate = 0.005 / (0.005 + 0.995 * 0.02)
+    assert all(own.upper_bound(0.05, 0.1) > true_rate for own in moments)
