@@ -16,6 +16,7 @@ from cpcli.batches import Bools, Ints, Keys
 from cpcli.formats.state import Memory, MonitorState
 from cpcli.lazy import pl
 from cpcli.messages import InputError, note, warn
+from cpcli.monitor.ordering import ordered
 from cpcli.monitor.watching import Observed, Watch
 
 _LABELLED, _HALF = np.uint64(1), np.uint64(32)
@@ -47,7 +48,7 @@ def as_stored(keys: Keys) -> bytes:
 def recall(state: MonitorState, watch: Watch) -> Recall:
     batch, recent = watch.batch, hashes(state.memory.recent)
     older, keys = hashes(state.memory.older), _keys(batch)
-    found, is_first = _find(keys, recent), _is_first_copy(batch, keys)
+    found, is_first = _find(keys, recent), _is_first_copy(watch, keys)
     if _ids_identify(batch, keys, np.concatenate([older, recent])):
         _check_reach(state, batch, keys, is_first & (found < 0))
     elif ((found >= 0) | ~is_first).any() and not _predictions_identify(watch, keys, found, recent):
@@ -89,11 +90,16 @@ def _find(keys: Keys, among: Keys) -> Ints:
     return np.where(bare[at] == keys, at, -1)
 
 
-def _is_first_copy(batch: Observed, keys: Keys) -> Bools:
-    """One of each row that the batch has twice under its id, with a label if any copy has."""
+def _is_first_copy(watch: Watch, keys: Keys) -> Bools:
+    """One of each row that the batch has twice under its id, with a label if any copy has.
+
+    The copies' labels may differ. A choice by content would favour the rarer ones, which miss.
+    """
+    batch = watch.batch
     is_first = np.ones(batch.size, np.bool_)
     if batch.ids is not None and _distinct(keys) < batch.size:
-        order = np.lexsort((batch.contents, ~batch.labelled))
+        order = ordered(batch, np.arange(batch.size), watch.kind.seed + 1)
+        order = order[np.argsort(~batch.labelled[order], kind="stable")]
         is_first[order] = pl.Series(keys[order]).is_first_distinct().to_numpy()
     return is_first
 
@@ -108,9 +114,12 @@ def _ids_identify(batch: Observed, keys: Keys, known: Keys) -> bool:
     same_ids = pl.Series(known >> _HALF).is_in(pl.Series(keys >> _HALF).implode()).to_numpy()
     pool = np.concatenate([keys, known[same_ids]])
     reused = _distinct(pool & ~_LABELLED) - _distinct(pool >> _HALF)
-    if reused > _REUSED * batch.size:
+    # An id that starts again shows only where the two rows' predictions happen to differ.
+    shares = pl.Series(batch.predictions).unique_counts().to_numpy() / batch.size
+    most = _REUSED * batch.size * (1 - shares @ shares)
+    if reused > most:
         note("Some ids came before with other predictions. Those rows are taken as new ones.")
-    return reused <= _REUSED * batch.size
+    return bool(reused <= most)
 
 
 def _predictions_identify(watch: Watch, keys: Keys, found: Ints, recent: Keys) -> bool:

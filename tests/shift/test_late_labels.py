@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -50,6 +51,40 @@ def test_a_row_that_one_batch_has_twice_counts_once_with_its_label(feed):
     rows = quiet(200, 1)
     feed(pl.concat([blanked(rows, pl.lit(True)), rows[:150], rows[:50]]))
     assert (counts()[0], counts()[1]["miss rate"][1]) == (200, 150)
+
+
+def test_of_several_labels_for_one_row_the_rare_one_is_not_favoured(feed):
+    rows = quiet(1000, 1)
+    feed(rows)
+    alone = load("state.json")["violation_rate"]
+    feed(rows.with_columns(label=pl.lit("c0")), "-t t.json --reset", code=1)
+    wrong = load("state.json")["violation_rate"]
+    votes = pl.concat([rows] * 9 + [rows.with_columns(label=pl.lit("c0"))])
+    feed(votes, "-t t.json --reset")
+    state = load("state.json")
+    assert state["violation_rate"] == pytest.approx(0.9 * alone + 0.1 * wrong, abs=0.03)
+    feed(votes.reverse(), "-t t.json --reset")
+    assert load("state.json") == state
+
+
+def test_other_labels_for_rows_that_came_before_get_a_warning(feed):
+    rows = quiet(200, 1)
+    assert feed(rows).err == feed(rows).err == ""
+    assert "changed are not tested" in feed(rows.with_columns(label=pl.lit("c0"))).text
+
+
+def test_ids_that_start_again_are_seen_where_nearly_all_predictions_agree(cp, feed):
+    def rare(seed, rows=5000):
+        random = np.random.default_rng(seed)
+        p = np.where(random.random(rows) < 0.003, 0.6, 0.01)
+        label = np.where(random.random(rows) < p, "b", "a")
+        return pl.DataFrame({"id": np.arange(rows), "p_a": 1 - p, "p_b": p, "label": label})
+
+    save("cal.parquet", rare(0))
+    cp("calibrate cal.parquet --alpha 0.02 -o t.json")
+    feed(rare(1), code=0)
+    feed(rare(2), code=0)
+    assert counts()[0] == 10_000
 
 
 @pytest.mark.parametrize("ids", ["restart", "none"])
