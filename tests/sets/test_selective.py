@@ -98,6 +98,17 @@ def test_the_printed_rule_refers_a_float32_tie_as_text_or_widened(cp, tied):
     assert max(tied, float(top[0])) <= printed < tied + 1e-7
 
 
+@pytest.mark.parametrize("tied", [0.48, 0.5])
+def test_a_tie_in_one_column_is_decided_alike_in_float32(cp, tied):
+    table = pl.DataFrame({"p_a": [tied, 0.01] * 20, "label": ["a", "b"] * 20})
+    save("wide.parquet", table)
+    save("narrow.parquet", table.cast({"p_a": pl.Float32}))
+    cp(f"calibrate wide.parquet {ON_AVERAGE} -o t.json")
+    wide, narrow = (decisions(cp, f"{name}.parquet", "t.json") for name in ("wide", "narrow"))
+    assert wide["refer"].sum() == 20 * (tied != 0.5)
+    assert narrow.equals(wide)
+
+
 def test_the_promise_says_what_its_averages_count(cp):
     save("t.csv", class_table(100).with_columns(person=pl.int_range(pl.len()) // 2))
     cp(f"calibrate t.csv {ON_AVERAGE} --unit person -o t.json")

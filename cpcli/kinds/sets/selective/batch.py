@@ -27,12 +27,14 @@ class TopBatch(Batch):
         labels = None
         if batch.labels is not None:
             labels = classes.gather(pl.Series(batch.labels).replace(-1, None))
-        return TopBatch(
-            top=batch.probs.max(axis=1),
-            predicted=classes.gather(batch.probs.argmax(axis=1)),
-            labels=labels,
-            **{each.name: getattr(batch, each.name) for each in fields(Batch)},
-        )
+        common = {each.name: getattr(batch, each.name) for each in fields(Batch)}
+        top, ranks = batch.probs.max(axis=1), batch.probs
+        if np.any(batch.rounding):
+            # From a single column, the other class has been raised by the allowance already.
+            common["rounding"] = 2 * batch.rounding
+            ranks = np.minimum(ranks, top[:, None] * (1 - common["rounding"]))
+        predicted = classes.gather(ranks.argmax(axis=1))
+        return TopBatch(top=top, predicted=predicted, labels=labels, **common)
 
     @property
     def truth(self) -> pl.Series:
