@@ -228,3 +228,10 @@ def test_sensitivity_holds_for_new_patients_on_chest_x_rays(cp, data):
     (sensitivity, specificity), noise = np.mean(found, axis=0), np.std(found, axis=0)[0] / 200**0.5
     print(sensitivity, noise, specificity)
     assert 0.95 - 2 * noise <= sensitivity <= 0.97
+
+
+def test_a_tie_reaches_the_printed_cutoff_of_a_set(cp):
+    save("t.csv", {"p_b": [1 / 3, 2 / 3] * 20, "label": ["a", "b"] * 20})
+    printed = cp("calibrate t.csv --alpha-for b=0.1 -o t.json").out
+    cutoffs = list(map(float, re.findall(r"p ≥ (.*)", printed)))
+    assert [2 / 3 - 1e-11 < at <= 2 / 3 for at in cutoffs] == [True, True]

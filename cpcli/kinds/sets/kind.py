@@ -115,7 +115,8 @@ class Sets(Kind[SetThresholds, ClassBatch, SetReport]):
             at = at_least(operating.cutoff_of(self, entry))
             return "always flagged" if own.threshold is None else f"flagged at {at}"
         if self.thresholds.has_cutoffs and own.threshold is not None:
-            at = at_least(round(operating.cutoff_of(self, entry), 12))
+            # Down to 12 decimals, but for an error in the last bits: a tie at 2/3 must reach it.
+            at = at_least(int(operating.cutoff_of(self, entry) * 1e12 + 1e-3) / 1e12)
             return f"in the set at {at}" if choices.alpha_for else f"{said}, which is {at}"
         if isinstance(rule, LabelShift):
             said += f", estimated share {rule.target_shares[entry]:.1%}"
