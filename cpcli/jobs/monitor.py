@@ -12,6 +12,7 @@ from cpcli import kinds
 from cpcli.formats.codec import encode
 from cpcli.formats.state import Adaptation, MonitorState
 from cpcli.formats.thresholds import Adaptive, Plain, Thresholds, origin_of
+from cpcli.jobs.independence import dependence
 from cpcli.kinds.kind import AnyKind
 from cpcli.kinds.reading import calibration_rows, later_rows, mismatch
 from cpcli.messages import InputError, note, warn
@@ -25,6 +26,7 @@ from cpcli.monitor.watching import Watch
 from cpcli.reports.files import renderer
 from cpcli.settings import Settings
 from cpcli.settings.flags import disregard, given, refuse
+from cpcli.stats.repeats import Repeats
 from cpcli.tables.checking.times import times
 from cpcli.tables.context import Context
 from cpcli.tables.readers.documents import read_document
@@ -157,4 +159,7 @@ def _watch(files: Sequence[str], context: Context, kind: AnyKind) -> Watch:
     old_rows, scored = calibration_rows(kind, context)
     if problem := mismatch(kind, scored):
         raise InputError(problem)
+    # Ids may repeat here: the state counts each row once.
+    if related := dependence(kind, table, Repeats(ids=0.0, copies=0.0)):
+        warn(f"{related.problem} {related.remedy}")
     return Watch(kind, kind, rows, old_rows, scored.used, time)

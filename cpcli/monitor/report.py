@@ -17,6 +17,7 @@ from cpcli.monitor.history import overall, worst
 from cpcli.monitor.step import SHOWN_THRESHOLDS
 from cpcli.monitor.watching import Watch
 from cpcli.stats import findings, laws
+from cpcli.stats.signed import halved
 
 
 def report(state: MonitorState, watch: Watch, cautions: Sequence[Finding]) -> History:
@@ -45,7 +46,9 @@ def report(state: MonitorState, watch: Watch, cautions: Sequence[Finding]) -> Hi
         remembered=state.remembered,
         false_alarms=state.false_alarms,
         rates=[
-            replace(_rate(name, overall(periods, name), over_units), limit=watch.limits[name])
+            replace(
+                _rate(name, overall(periods, name), watch, over_units), limit=watch.limits[name]
+            )
             for name in watch.rates
         ],
         price_name=watch.kind.price,
@@ -53,7 +56,7 @@ def report(state: MonitorState, watch: Watch, cautions: Sequence[Finding]) -> Hi
         updates=state.adaptation.updates if state.adaptation else 0,
         threshold_names=[entry.name for entry in adapted],
         periods=[
-            _point(period, end, watch.rates, over_units)
+            _point(period, end, watch, over_units)
             for period, end in zip(periods, ends, strict=True)
         ],
     )
@@ -63,18 +66,25 @@ def _said(alarm: Alarm) -> str:
     return f"Alarm: {summary.what(alarm)} {summary.when(alarm)}"
 
 
-def _rate(name: str, sums: Sums, over_units: bool) -> Rate:
+def _rate(name: str, sums: Sums, watch: Watch, over_units: bool) -> Rate:
     rate, worth = sums.rate(over_units), sums.units or sums.rows
-    interval = None if rate is None else laws.interval(rate * worth, worth)
+    interval = None if rate is None else _interval(rate, worth, watch.kind.promises.signed)
     return Rate(name=name, n=sums.rows, violation_rate=rate, interval=interval)
 
 
-def _point(period: Period, end: int, rates: Sequence[str], over_units: bool) -> Point:
+def _interval(rate: float, n: float, signed: bool) -> tuple[float, float]:
+    low, high = laws.interval((halved(rate) if signed else rate) * n, n)
+    return (2 * low - 1, 2 * high - 1) if signed else (low, high)
+
+
+def _point(period: Period, end: int, watch: Watch, over_units: bool) -> Point:
     return Point(
         rows=(end - period.rows + 1, end),
         batches=period.batches,
         times=period.times,
-        rates=[_rate(name, period.losses.get(name, Sums()), over_units) for name in rates],
+        rates=[
+            _rate(name, period.losses.get(name, Sums()), watch, over_units) for name in watch.rates
+        ],
         price=period.price / period.priced if period.priced else None,
         unbounded=period.unbounded,
         evidence=period.evidence,
@@ -88,12 +98,11 @@ def _gate(state: MonitorState, watch: Watch) -> Gate:
     noun, checks = "unit" if state.unit else "row", []
     for name, test in state.tests.items():
         if name.startswith(tuple(watch.rates)):
-            rate = test.events / test.n
+            total = 2 * test.events - test.n if watch.kind.promises.signed else test.events
+            rate = total / test.n
             message = raised.get(name, f"No alarm: it is {rate:.4f} in {counted(test.n, noun)}.")
             limit = watch.limits[name]
-            checks.append(
-                Check(name, rate, limit, name not in raised, message, test.events, test.n)
-            )
+            checks.append(Check(name, rate, limit, name not in raised, message, total, test.n))
     if len(checks) < len(state.tests):
         shifts = [raised[alarm.name] for alarm in state.alarms if alarm.kind == "shift"]
         message = shifts[0] if shifts else "No alarm: they are like the calibration's."

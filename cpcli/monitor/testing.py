@@ -14,10 +14,13 @@ from cpcli.monitor import betting, history
 from cpcli.monitor.memory import as_stored, hashes
 from cpcli.monitor.signals import Signal, Tested, shift_signals, violation_signals
 from cpcli.monitor.watching import Observed, Watch
+from cpcli.stats.laws import upper_bound
 
 _RETURNING, _SMALLER = 0.1, 0.75
 """Signs that a unit's rows come in several batches: this share of a batch's units came before, or
 they have less than this share of the rows that the calibration's have."""
+_WELL, _SURE = 1.25, 1e-3
+"""A rate is well above its limit at this multiple of it, and surely so at this p-value."""
 
 
 def tested(
@@ -27,13 +30,28 @@ def tested(
     alarms: list[Alarm] = []
     if rows.labelled.any():
         state, some = _independent(state, watch, "violation", rows, places, rows.labelled)
-        signals = violation_signals(state, watch, some, adapting)
+        signals = list(violation_signals(state, watch, some, adapting))
         state = _bet(state, "violation", signals, alarms)
+        if not (alarms or state.alarm or adapting or watch.kind.promises.signed):
+            _warn_if_hidden(state, watch, signals)
     # All new rows, since those that lack a label may be the hard ones.
     if (is_new & ~rows.labelled).any() and not watch.is_reweighted:
         state, some = _independent(state, watch, "shift", rows, places, is_new)
         state = _bet(state, "shift", shift_signals(state, watch, some), alarms)
     return state, alarms
+
+
+def _warn_if_hidden(state: MonitorState, watch: Watch, signals: Iterable[Signal]) -> None:
+    """Of a rate that is surely well above its limit, and yet too low ever to raise an alarm."""
+    for signal in (each for each in signals if each.name in watch.rates and len(each.places)):
+        test, limit = state.tests[signal.name], watch.limits[signal.name]
+        rate, bound = test.events / test.n, signal.bounds.mean()
+        if rate < bound and 1 - upper_bound(test.n - test.events, test.n, _SURE) > _WELL * limit:
+            warn(
+                f"The {signal.name} is {rate:.3f} for a limit of {limit:g}, but an alarm takes "
+                f"over {bound:.3f}, since few calibration rows stand behind a threshold. "
+                "Calibrate on more rows, or check with `cp evaluate --gate significant`."
+            )
 
 
 def _independent(

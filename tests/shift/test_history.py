@@ -11,7 +11,7 @@ from pytest import approx
 
 from cpcli.monitor import history, step
 from tests.shift.streams import WATCH, quiet, shifted
-from tests.support import ROOT, load, save
+from tests.support import ROOT, load, save, tier_table
 
 
 def test_every_view_shows_the_history(cp, feed):
@@ -78,3 +78,13 @@ def test_a_report_that_cannot_be_written_leaves_the_state_alone(refused, feed):
     refused(f"{line} t.json", "would overwrite")
     refused(f"{line} h.pdf", "does not give a format")
     assert Path("state.json").read_bytes() == before
+
+
+def test_a_success_gap_is_shown_on_its_own_scale(cp, feed):
+    save("cal.parquet", tier_table(1000))
+    cp("calibrate cal.parquet --loss gap --alpha 0.02 --costs 1,3,20 -o t.json")
+    feed(tier_table(300, 1).with_columns(success_large=0), "-t t.json -o history.json")
+    history = load("history.json")
+    (rate,), (check,) = history["rates"], history["gate"]["checks"]
+    assert rate["interval"][0] < rate["violation_rate"] < rate["interval"][1] < 0
+    assert check["value"] == approx(rate["violation_rate"])

@@ -166,3 +166,20 @@ def test_a_batch_of_blank_tiers_is_refused(cp, feed):
     rows = rows.with_columns(pl.lit(None, float).alias(name) for name in rows.columns[1:])
     assert "every value is blank" in feed(rows, code=2).err
     assert not Path("state.json").exists()
+
+
+def test_a_rise_that_the_calibration_s_noise_hides_gets_a_warning(cp, feed):
+    save("cal.parquet", quiet(400, 0))
+    cp("calibrate cal.parquet --by label -o t.json")
+    assert feed(quiet(2000, 1), code=0).err == ""
+    worse = quiet(2000, 2).with_columns(
+        label=pl.when(pl.col("id") % 7 == 0).then(pl.col("label").reverse()).otherwise("label")
+    )
+    assert "but an alarm takes over" in feed(worse, "-t t.json --reset", code=0).text
+
+
+def test_rows_that_seem_related_get_a_warning(feed):
+    save("cal.parquet", quiet(2000, 0).with_columns(patient_id="id"))
+    visits = quiet(200, 1).with_columns(patient_id=pl.col("id") // 4)
+    assert "add --unit patient_id" in feed(visits).text
+    assert feed(visits, "-t t.json --reset --unit patient_id").err == ""
