@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cpcli.batches import Floats
 from cpcli.kinds.cascade.batch import TierBatch
 from cpcli.kinds.cascade.policies import binned
+from cpcli.kinds.cascade.policies import count as total
 from cpcli.kinds.cascade.report import Model
 from cpcli.kinds.cascade.stored import TierThresholds
 from cpcli.stats.tally import Counts, Tally
@@ -26,7 +27,7 @@ def count(batch: TierBatch, thresholds: TierThresholds) -> Counts:
     for part in filter(None, (batch, batch.left_out)):
         for place, name in enumerate(part.names or thresholds.tiers):
             known = not part.pending[:, place].any()
-            successes = part.succeeded[:, place].sum() if known else np.nan
+            successes = total(part.succeeded[:, place]) if known else np.nan
             cost = 0 if part.costs is None else part.costs[:, place].sum()
             sums[names.index(name)] = successes, cost, part.costs is not None
     return {
@@ -40,12 +41,13 @@ def _ranks(batch: TierBatch) -> Floats:
     tiers, bins = batch.p.shape[1] - 1, _HIGHEST - _LOWEST + 1
     found = np.zeros((tiers, 2, bins))
     kind = np.int8 if batch.succeeded.dtype == np.bool_ else np.float64
+    blank = batch.pending.any(axis=0)
     for tier, scores in enumerate(batch.scores.T[:-1]):
-        if batch.pending[:, [tier, -1]].any() or np.isnan(scores.min()):
+        if blank[tier] or blank[-1] or np.isnan(scores.min()):
             found[tier] = np.nan
             continue
         odds = (scores / (1 - scores + 2.0**-30)).astype(np.float32)
-        own = np.clip(odds.view(np.int32) >> _SHIFT, _LOWEST, _HIGHEST) - _LOWEST
+        own = ((odds.view(np.int32) >> _SHIFT).clip(_LOWEST, _HIGHEST) - _LOWEST).astype(np.int16)
         added = np.subtract(batch.succeeded[:, -1], batch.succeeded[:, tier], dtype=kind)
         found[tier] = binned(own, added, bins)
     return found

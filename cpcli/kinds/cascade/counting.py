@@ -11,6 +11,7 @@ from cpcli.choices import RiskChoice
 from cpcli.kinds.cascade.batch import Degrees, TierBatch, in_any
 from cpcli.kinds.cascade.decisions import Routes, follow, walk
 from cpcli.kinds.cascade.losses import losses
+from cpcli.kinds.cascade.outcomes import Outcomes
 from cpcli.kinds.cascade.policies import binned, count, count_policy
 from cpcli.kinds.cascade.stored import TierThresholds
 from cpcli.stats.tally import Counts
@@ -27,7 +28,7 @@ def count_tasks(
     costs: Floats | None,
 ) -> Counts:
     tiers, settings, promised = batch.p.shape[1], thresholds.settings, thresholds.promised
-    has_p, seen = ~np.isnan(batch.p), _seen(batch)
+    outcomes, has_p, seen = Outcomes(batch), ~np.isnan(batch.p), _seen(batch)
     every, nothing = np.ones((1, tiers), np.bool_), np.zeros_like(has_p)
     unknown = batch.pending if batch.pending.any() else None
     rivals = [
@@ -40,11 +41,14 @@ def count_tasks(
     fixed = follow(batch.p, np.full((1, tiers), cut_off), settings.abstain)
     return {
         "policies": np.array(
-            [count_policy(batch, each, promised, costs, settings.pay) for each in (routes, fixed)]
-            + [count_policy(batch, each, promised, costs, "chosen") for each in rivals]
+            [
+                count_policy(outcomes, each, promised, costs, settings.pay)
+                for each in (routes, fixed)
+            ]
+            + [count_policy(outcomes, each, promised, costs, "chosen") for each in rivals]
         ),
-        "all": _rate_counts(batch, routes.meets, seen),
-        "reached": _rate_counts(batch, routes.meets, seen & routes.reached),
+        "all": _rate_counts(outcomes, routes.meets, seen),
+        "reached": _rate_counts(outcomes, routes.meets, seen & routes.reached),
         "reliability": _reliability(batch, has_p),
         "blanks": np.array([blanks(batch, promised), batch.separate]),
     }
@@ -64,7 +68,7 @@ def count_trial(
         for risk in THREE_RATES
         for violated, counted, unknown in losses(batch, routes, promised, risk)
     ]
-    return np.append(rates, count_policy(batch, routes, promised, costs, pay))
+    return np.append(rates, count_policy(Outcomes(batch), routes, promised, costs, pay))
 
 
 def blanks(batch: TierBatch, promised: int) -> float:
@@ -73,7 +77,7 @@ def blanks(batch: TierBatch, promised: int) -> float:
 
 def skips(batch: TierBatch, routes: Routes) -> float:
     """In a log, no task has values for a tier after one that it should have tried and did not."""
-    return count(routes.unroutable, in_any(_seen(batch) & ~routes.reached))
+    return count(routes.unroutable & in_any(_seen(batch) & ~routes.reached))
 
 
 def _best(succeeded: Degrees) -> Bools:
@@ -88,18 +92,10 @@ def _seen(batch: TierBatch) -> Bools:
     return seen
 
 
-def _rate_counts(batch: TierBatch, meets: Bools, among: Bools) -> Floats:
+def _rate_counts(outcomes: Outcomes, meets: Bools, among: Bools) -> Floats:
     """For each tier: tasks, kept, failed, kept and failed, without outcome, kept without one."""
-    kept = meets & among
-    columns = (
-        among,
-        kept,
-        among * batch.failed,
-        kept * batch.failed,
-        among & batch.pending,
-        kept & batch.pending,
-    )
-    return np.array([list(map(count, column.T)) for column in columns]).T
+    own, kept = outcomes.among(among), outcomes.among(meets & among)
+    return np.array([own.tasks, kept.tasks, own.failed, kept.failed, own.pending, kept.pending]).T
 
 
 def _reliability(batch: TierBatch, has_p: Bools) -> Floats:
@@ -108,7 +104,7 @@ def _reliability(batch: TierBatch, has_p: Bools) -> Floats:
     for tier, usable in enumerate((has_p & ~batch.pending).T):
         rows = slice(None) if usable.all() else usable
         p, succeeded = batch.p[rows, tier], batch.succeeded[rows, tier]
-        bins = np.minimum(p * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(np.int16)
+        bins = (p * RELIABILITY_BINS).astype(np.int8).clip(0, RELIABILITY_BINS - 1)
         tasks, successes = binned(bins, succeeded, RELIABILITY_BINS)
         result[tier] = np.column_stack([tasks, successes, np.bincount(bins, p, RELIABILITY_BINS)])
     return result

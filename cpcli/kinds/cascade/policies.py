@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from cpcli.batches import Floats, Ints
 from cpcli.choices import Pay
-from cpcli.kinds.cascade.batch import Degrees, TierBatch, both, in_any
+from cpcli.kinds.cascade.batch import Degrees
 from cpcli.kinds.cascade.decisions import Routes, total_cost
+from cpcli.kinds.cascade.outcomes import Outcomes
 from cpcli.kinds.cascade.report import Policy
 from cpcli.stats.bounded import rounded
 
@@ -35,10 +35,9 @@ class Totals(NamedTuple):
     cost: float
 
 
-def count(*conditions: Degrees) -> float:
-    """How many meet all the conditions. A grade meets one in part."""
-    met = reduce(both, conditions)
-    return int(np.count_nonzero(met)) if met.dtype == np.bool_ else float(rounded(met).sum())
+def count(values: Degrees) -> float:
+    """A grade counts in part."""
+    return int(np.count_nonzero(values)) if values.dtype == bool else float(rounded(values).sum())
 
 
 def binned(bins: Ints, values: Degrees, count: int) -> tuple[Floats | Ints, Floats | Ints]:
@@ -55,30 +54,28 @@ def whole(total: float) -> float:
 
 
 def count_policy(
-    batch: TierBatch, routes: Routes, promised: int, costs: Floats | None, pay: Pay
+    outcomes: Outcomes, routes: Routes, promised: int, costs: Floats | None, pay: Pay
 ) -> Floats:
     """`Totals`, then the tasks that each tier gets."""
-    final, pending = routes.final, batch.pending
-    kept = routes.kept[:, :promised]
-    violated = in_any(kept * batch.failed[:, :promised])
+    every, kept, final = outcomes.all, outcomes.among(routes.kept), outcomes.among(routes.final)
     totals = Totals(
-        tasks=batch.size,
+        tasks=every.tasks[-1],
         unroutable=count(routes.unroutable),
-        unknown=count(final, pending),
-        successes=count(final, batch.succeeded),
-        violations=count(violated),
-        unknown_violations=count(kept, pending[:, :promised]),
-        regrets=count(violated, batch.succeeded[:, -1]),
-        unknown_regrets=count(violated > 0, pending[:, -1]),
-        last_successes=count(batch.succeeded[:, -1]),
-        unknown_last=count(pending[:, -1]),
-        kept_at_first=count(routes.meets[:, 0]),
+        unknown=final.pending.sum(),
+        successes=final.succeeded.sum(),
+        violations=kept.failed[:promised].sum(),
+        unknown_violations=kept.pending[:promised].sum(),
+        regrets=kept.regrets[:promised].sum(),
+        unknown_regrets=kept.pending_regrets[:promised].sum(),
+        last_successes=every.succeeded[-1],
+        unknown_last=every.pending[-1],
+        kept_at_first=kept.tasks[0],
         at_last=count(routes.reached[:, -1]),
         fallbacks=count(routes.fallback),
-        fallback_failures=count(routes.fallback, final[:, -1], batch.failed[:, -1]),
+        fallback_failures=final.failed[-1] - kept.failed[-1],
         cost=np.nan if costs is None else total_cost(routes.paid(pay), costs),
     )
-    return np.array([*totals, *map(count, final.T)], np.float64)
+    return np.append(totals, final.tasks)
 
 
 def policy(
