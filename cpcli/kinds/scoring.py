@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from cpcli.batches import Batch, Bools, Ints, Keys, Stream
 from cpcli.formats.thresholds import Choices, Fingerprint
@@ -97,6 +98,7 @@ def scored(
         return frame, draws.checksum(own), *samples
 
     frames, checksums, parts, samples, glimpses = zip(*rows.map(hold), strict=True)
+    pa.default_memory_pool().release_unused()  # the reader's, to make room for the fit
     frame, aside = pl.concat(frames), pl.lit(False)
     if choices.set_aside:
         own = frame["unit" if choices.unit else "identity"].to_numpy()

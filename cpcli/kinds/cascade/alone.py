@@ -41,7 +41,7 @@ def _ranks(batch: TierBatch) -> Floats:
     tiers, bins = batch.p.shape[1] - 1, _HIGHEST - _LOWEST + 1
     found = np.zeros((tiers, 2, bins))
     kind = np.int8 if batch.succeeded.dtype == np.bool_ else np.float64
-    blank = batch.pending.any(axis=0)
+    blank = [own.any() for own in batch.pending.T]
     for tier, scores in enumerate(batch.scores.T[:-1]):
         if blank[tier] or blank[-1] or np.isnan(scores.min()):
             found[tier] = np.nan

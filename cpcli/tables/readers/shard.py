@@ -17,7 +17,7 @@ from cpcli.names import clean
 from cpcli.tables import storage
 from cpcli.tables.readers.files import File
 
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS = 1 << 17
 _BATCH_CELLS = 1 << 22
 
 
