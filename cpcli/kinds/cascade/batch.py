@@ -40,6 +40,11 @@ class TierBatch(Batch):
         """Where the outcome is not known."""
         return np.asarray(~np.logical_or(self.succeeded, self.failed))
 
+    @cached_property
+    def missing(self) -> Bools:
+        """Where P(success) is not known."""
+        return np.asfortranarray(np.isnan(self.p))
+
     @property
     def scores(self) -> Floats:
         """What the thresholds are compared with."""
@@ -76,7 +81,8 @@ def both(first: Degrees, second: Degrees) -> Degrees:
 
 
 def content_keys(batch: TierBatch) -> Keys:
-    outcomes = batch.succeeded + np.float32(2) * batch.failed
+    two = np.uint8(2) if batch.failed.dtype == np.bool_ else np.float32(2)
+    outcomes = batch.succeeded + two * batch.failed
     return draws.mix(draws.value_keys(batch.p)) + draws.value_keys(outcomes)
 
 

@@ -28,8 +28,8 @@ def count_tasks(
     costs: Floats | None,
 ) -> Counts:
     tiers, settings, promised = batch.p.shape[1], thresholds.settings, thresholds.promised
-    outcomes, has_p, seen = Outcomes(batch), ~np.isnan(batch.p), _seen(batch)
-    every, nothing = np.ones((1, tiers), np.bool_), np.zeros_like(has_p)
+    outcomes, seen = Outcomes(batch), _seen(batch)
+    every, nothing = np.ones((1, tiers), np.bool_), np.zeros_like(seen)
     unknown = batch.pending if batch.pending.any() else None
     rivals = [
         walk(~nothing, every, None, abstain=False),
@@ -49,7 +49,7 @@ def count_tasks(
         ),
         "all": _rate_counts(outcomes, routes.meets, seen),
         "reached": _rate_counts(outcomes, routes.meets, seen & routes.reached),
-        "reliability": _reliability(batch, has_p),
+        "reliability": _reliability(batch),
         "blanks": np.array([blanks(batch, promised), batch.separate]),
     }
 
@@ -72,7 +72,7 @@ def count_trial(
 
 
 def blanks(batch: TierBatch, promised: int) -> float:
-    return count(batch.pending) + count(np.isnan(batch.p[:, :promised]))
+    return count(batch.pending) + count(batch.missing[:, :promised])
 
 
 def skips(batch: TierBatch, routes: Routes) -> float:
@@ -87,7 +87,7 @@ def _best(succeeded: Degrees) -> Bools:
 
 
 def _seen(batch: TierBatch) -> Bools:
-    seen = np.asfortranarray(~np.isnan(batch.p))
+    seen = ~batch.missing
     seen[:, -1] |= ~batch.pending[:, -1]
     return seen
 
@@ -98,11 +98,11 @@ def _rate_counts(outcomes: Outcomes, meets: Bools, among: Bools) -> Floats:
     return np.array([own.tasks, kept.tasks, own.failed, kept.failed, own.pending, kept.pending]).T
 
 
-def _reliability(batch: TierBatch, has_p: Bools) -> Floats:
+def _reliability(batch: TierBatch) -> Floats:
     """For each tier and bin of P(success): tasks, successes and the sum of P(success)."""
     result = np.zeros((batch.p.shape[1], RELIABILITY_BINS, 3))
-    for tier, usable in enumerate((has_p & ~batch.pending).T):
-        rows = slice(None) if usable.all() else usable
+    for tier, blank in enumerate((batch.missing | batch.pending).T):
+        rows = ~blank if blank.any() else slice(None)
         p, succeeded = batch.p[rows, tier], batch.succeeded[rows, tier]
         bins = (p * RELIABILITY_BINS).astype(np.int8).clip(0, RELIABILITY_BINS - 1)
         tasks, successes = binned(bins, succeeded, RELIABILITY_BINS)

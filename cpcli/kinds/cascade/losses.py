@@ -65,7 +65,7 @@ def losses(batch: TierBatch, routes: Routes, promised: int, risk: Risk) -> list[
     keeps = routes.kept if risk == "selective" and not separate else routes.meets
     found = []
     for tier in range(promised):
-        kept, missing = keeps[:, tier], np.isnan(batch.p[:, tier])
+        kept, missing = keeps[:, tier], batch.missing[:, tier]
         unknown = kept & pending[:, tier]
         if not separate:
             unknown &= routes.reached[:, tier]

@@ -77,22 +77,23 @@ class TierDecoder:
 
     def values(self, chunk: Chunk) -> tuple[Floats, Degrees, Degrees, Floats | None]:
         own, shape = self._own, (len(chunk), len(self._own.p))
-        p = np.full(shape, np.nan, order="F")
-        if named := list(filter(None, own.p)):
+        p, named, has_gaps = np.empty(shape, order="F"), list(filter(None, own.p)), True
+        p[:, len(named) :] = np.nan
+        if named:
             values = cells.numbers(chunk, named)
-            if (outside := (values < 0) | (values > 1 + 1e-6)).any():
-                problem = "is not a probability between 0 and 1."
-                if ((values > 2) & (values <= 100)).any():
-                    problem += " If these are percentages, divide them by 100."
-                chunk.refuse(outside, named, problem)
-            np.minimum(self._rounding.apply(values), 1, out=p[:, : len(named)])
+            if values.min() >= 0 and values.max() <= 1:
+                p[:, : len(named)], has_gaps = self._rounding.apply(values), len(named) < shape[1]
+            else:
+                _check_range(chunk, values, named)
+                np.minimum(self._rounding.apply(values), 1, out=p[:, : len(named)])
         grading = self._how.grading
         succeeded, failed = (np.zeros(shape, grading.dtype, order="F") for _ in range(2))
         for tier, column in enumerate(own.outcome):
             if column:
                 succeeded[:, tier], failed[:, tier] = grading.read(chunk, column)
         known = np.logical_or(succeeded, failed)
-        self._check_blanks(chunk, np.isnan(p), ~known)
+        if has_gaps or not known.all():
+            self._check_blanks(chunk, np.isnan(p), ~known)
         costs = cells.amounts(chunk, self._costs) if self._costs else None
         if costs is not None:
             bad = (costs < 0) | np.isinf(costs)
@@ -103,7 +104,7 @@ class TierDecoder:
 
     def _check_blanks(self, chunk: Chunk, no_p: Bools, no_outcome: Bools) -> None:
         blanks, own = self._how.blanks, self._own
-        if blanks == "any" or not (no_p.any() or no_outcome.any()):
+        if blanks == "any":
             return
         for tier, (p, outcome) in enumerate(zip(own.p, own.outcome, strict=True)):
             may_be_unvisited = blanks == "log" or (blanks == "unvisited" and tier > 0)
@@ -113,6 +114,13 @@ class TierDecoder:
                 chunk.refuse(no_p[:, tier] & visited, [p], "is not a probability. Fill it in.")
             if outcome and blanks != "log":
                 chunk.refuse(no_outcome[:, tier] & visited, [outcome], "is not an outcome.")
+
+
+def _check_range(chunk: Chunk, values: Floats, columns: list[str]) -> None:
+    problem = "is not a probability between 0 and 1."
+    if ((values > 2) & (values <= 100)).any():
+        problem += " If these are percentages, divide them by 100."
+    chunk.refuse((values < 0) | (values > 1 + 1e-6), columns, problem)
 
 
 def tier_rows(
