@@ -162,8 +162,9 @@ def test_escapes_do_not_reach_a_terminal_but_files_are_exact(cp):
     assert pl.read_csv("sets.csv")["id"][0] == name
 
 
-@pytest.mark.parametrize(("last", "kind"), [("7", pl.Int64), ("007", pl.String), ("x", pl.String)])
-def test_ids_from_a_csv_join_back(cp, last, kind):
+@pytest.mark.parametrize("last", ["7", "-7", "007", "+7", "-0", "x", "1٣", "1" * 19])
+def test_ids_from_a_csv_join_back(cp, last):
+    kind = pl.Int64 if last in ("7", "-7") else pl.String
     save("a.csv", class_table(50))
     save("b.csv", class_table(1).with_columns(id=pl.lit(last)))
     ids = pl.concat(pl.read_csv(name, schema_overrides={"id": kind}) for name in ("a.csv", "b.csv"))

@@ -11,9 +11,16 @@ from cpcli.tables.chunk import Chunk
 from cpcli.tables.execution.runner import Runner
 from cpcli.tables.table import Table
 
-WHOLE = r"^(-?[1-9]\d{0,17}|0|)$"
-_DECIMAL = r"^(-?([1-9]\d{0,14}|0)(\.\d+)?([eE][-+]?\d{1,2})?|)$"
+_TOO_LONG = 10**18
+_DECIMAL = r"^(-?([1-9][0-9]{0,14}|0)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?|)$"
 _NAMED_LIKE_CLASSES = ("label", "tier", "member", *LABEL_NAMES)
+
+
+def whole_numbers(text: pl.Series) -> pl.Series | None:
+    """None unless each is empty or spelled just as its number would be."""
+    numbers = text.cast(pl.Int64, strict=False)
+    fits = numbers.is_between(-_TOO_LONG, _TOO_LONG, "none").all()
+    return numbers if fits and (numbers.cast(pl.String).fill_null("") == text).all() else None
 
 
 def _is_decimal(text: pl.Series) -> bool:
@@ -32,7 +39,7 @@ def numeric_text_columns(
 
     def matches(chunk: Chunk) -> list[tuple[bool, bool]]:
         texts = (chunk.series(column).str.strip_chars() for column in columns)
-        return [(text.str.contains(WHOLE).all(), _is_decimal(text)) for text in texts]
+        return [(whole_numbers(text) is not None, _is_decimal(text)) for text in texts]
 
     kinds: dict[str, type[pl.DataType]] = {}
     for column, *seen in zip(columns, *runner.map(table, columns, matches), strict=True):
