@@ -64,7 +64,7 @@ class Chunk:
         arrays = {}
         for column, kind in types.items():
             array = self.array(column)
-            if self.is_text and column not in self.joined:
+            if self.is_text and column not in self.joined and _may_have_spaces(array):
                 array = from_series(to_series(array).str.strip_chars())
             try:
                 arrays[column] = array if array.type == kind else array.cast(kind)
@@ -90,3 +90,9 @@ class Chunk:
             row, position = divmod(int(np.argmax(bad)), bad.size // len(bad))
             column = columns[min(position, len(columns) - 1)]
             raise self.error(row, column, f"{self.shown(row, column)} {problem}")
+
+
+def _may_have_spaces(texts: pa.Array) -> bool:
+    """As signed bytes, everything that is not visible ASCII is a space or less."""
+    data = texts.buffers()[-1] if texts.type in (pa.string(), pa.large_string()) else None
+    return data is None or bool(np.frombuffer(data, np.int8).min(initial=127) <= ord(" "))

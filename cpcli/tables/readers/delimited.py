@@ -6,8 +6,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice, pairwise
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice, pairwise
 from statistics import median_low
 from typing import Any, TypeVar
 
@@ -71,17 +71,26 @@ class DelimitedShard(Shard):
         """polars reads whole blocks of plain rows, in half the time, and Arrow all the rest."""
         done, skip = 0, self._header_line
         if self.numbers and not self._file.compression and self._file.encoding == "utf-8":
-            data, size = self._file.open(), _BLOCK_BYTES * min(3, 1 + len(self.types) // 300)
-            while done + size < data.size():
-                block = data.read_at(size, done)
-                first = sum(map(len, block.splitlines(keepends=True)[:skip])) if skip else 0
-                end = block.rfind(b"\n") + 1
-                if (batch := self._plain_rows(block[first:end], columns)) is None:
-                    break
-                yield batch
-                done, skip = done + end, 0
+            with ThreadPoolExecutor(2) as pool:  # parts of a block's work use only one core
+                tries = ((pool.submit(self._plain_rows, b, columns), e) for b, e in self._blocks())
+                for (attempt, end), _ in pairwise(chain(tries, [(Future(), 0)])):
+                    if (batch := attempt.result()) is None:
+                        break
+                    yield batch
+                    done, skip = end, 0
         rest = self._any_rows(self._file.unpacked(done), skip)
         yield from (batch.select(columns) for batch in rest)
+
+    def _blocks(self) -> Iterator[tuple[bytes, int]]:
+        """Whole lines after the header, and where they end. The file's last ones are left."""
+        data, size = self._file.open(), _BLOCK_BYTES * min(3, 1 + len(self.types) // 300)
+        done, skip = 0, self._header_line
+        while done + size < data.size():
+            block = data.read_at(size, done)
+            first = sum(map(len, block.splitlines(keepends=True)[:skip])) if skip else 0
+            end = block.rfind(b"\n") + 1
+            done, skip = done + end, 0
+            yield block[first:end], done
 
     def _plain_rows(self, block: bytes, columns: Sequence[int]) -> pa.RecordBatch | Parted | None:
         """None if there are quotes, lone carriage returns, ragged or blank rows, or bad numbers."""
