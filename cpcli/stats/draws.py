@@ -21,6 +21,7 @@ Phase = Literal["calibration", "later"]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MASK = (1 << 64) - 1
+_INFINITY = np.float32(np.inf).view(np.uint32)
 
 
 def mix(keys: NDArray[Any]) -> Keys:
@@ -40,9 +41,11 @@ def _multipliers(count: int) -> Keys:
 
 def value_keys(values: Floats) -> Keys:
     """A hash of each row's numbers, as float32."""
-    rounded = np.add(values, np.float32(0), dtype=np.float32)  # adding 0 turns −0 into 0
-    rounded[np.isnan(rounded)] = np.nan  # NaN has many bit patterns
-    bits = rounded.view(np.uint32)
+    bits = values.astype(np.float32, copy=False).view(np.uint32)
+    if bits.max(initial=0) > _INFINITY:  # something is negative or NaN
+        rounded = bits.view(np.float32) + np.float32(0)  # adding 0 turns −0 into 0
+        rounded[np.isnan(rounded)] = np.nan  # NaN has many bit patterns
+        bits = rounded.view(np.uint32)
     return mix(np.einsum("ij,j->i", bits, _multipliers(values.shape[1]), dtype=np.uint64))
 
 

@@ -82,7 +82,7 @@ def both(first: Degrees, second: Degrees) -> Degrees:
 
 def content_keys(batch: TierBatch) -> Keys:
     two = np.uint8(2) if batch.failed.dtype == np.bool_ else np.float32(2)
-    outcomes = batch.succeeded + two * batch.failed
+    outcomes: Degrees = batch.succeeded + two * batch.failed
     return draws.mix(draws.value_keys(batch.p)) + draws.value_keys(outcomes)
 
 

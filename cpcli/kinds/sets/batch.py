@@ -1,6 +1,11 @@
 """Checked rows of a class table."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cpcli.batches import Batch, Floats, Ints, Keys
 from cpcli.stats import draws
@@ -17,6 +22,16 @@ class ClassBatch(Batch):
     def truth(self) -> Ints:
         assert self.labels is not None, "these rows were read without labels"
         return self.labels
+
+    def at_truth(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From rows by classes, each row's value for its label."""
+        if not values.flags.f_contiguous:
+            return np.asarray(values[np.arange(self.size), self.truth])
+        return np.asarray(values.T.take(self._places))
+
+    @cached_property
+    def _places(self) -> Ints:
+        return np.asarray(self.truth * np.intp(self.size) + np.arange(self.size))
 
 
 def row_keys(batch: ClassBatch) -> Keys:

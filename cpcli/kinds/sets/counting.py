@@ -27,6 +27,6 @@ def count(batch: ClassBatch, losses: Losses) -> tuple[Losses, Counts]:
         "size": np.sum([sizes >= edge for edge in _SIZE_EDGES], 0, np.uint8),
         "confidence": np.sum([narrow >= np.float32(e) for e in _CONFIDENCE_EDGES], 0, np.uint8),
     }
-    counts = count_doubt(batch.probs, batch.truth, top)
+    counts = count_doubt(batch, top)
     counts["sizes"] = np.bincount(sizes, minlength=batch.probs.shape[1] + 1)
     return replace(losses, facets=facets), counts

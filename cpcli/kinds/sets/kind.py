@@ -164,7 +164,7 @@ class Sets(Kind[SetThresholds, ClassBatch, SetReport]):
         return (self._losses(batch, members, in_trial=True) for members in each)
 
     def _losses(self, batch: ClassBatch, members: Bools, in_trial: bool = False) -> Losses:
-        sizes, missed = set_sizes(members), ~members[np.arange(batch.size), batch.truth]
+        sizes, missed = set_sizes(members), ~batch.at_truth(members)
         referred = np.array([np.count_nonzero(sizes != 1)]) if in_trial else None
         facets = {"class": batch.truth} if in_trial else {}
         return Losses(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cpcli.batches import Bools, Floats, Ints
+from cpcli.kinds.sets.batch import ClassBatch
 from cpcli.kinds.sets.report import Referral, ReferralPoint
 from cpcli.stats.evidence import ratio
 from cpcli.stats.tally import Counts, Tally
@@ -22,13 +23,15 @@ def doubt_histogram(doubt: Floats, correct: Bools) -> Ints:
     return counts.reshape(-1, 2)
 
 
-def count_doubt(probs: Floats, labels: Ints, top: Floats) -> Counts:
+def count_doubt(batch: ClassBatch, top: Floats) -> Counts:
+    probs, labels = batch.probs, batch.truth
     p = probs.astype(np.float32, copy=False)
     logs = np.maximum(p, _TINY)
     entropy = -np.einsum("ij,ij->i", p, np.log(logs, out=logs))
-    correct = probs[np.arange(len(labels)), labels] == top
-    tied = np.flatnonzero(correct & ((probs == top[:, None]).sum(axis=1, dtype=np.uint16) > 1))
-    correct[tied] = probs[tied].argmax(axis=1) == labels[tied]
+    correct = batch.at_truth(is_top := probs == top[:, None])
+    if np.count_nonzero(is_top) > batch.size:
+        tied = np.flatnonzero(correct & (is_top.sum(axis=1, dtype=np.uint16) > 1))
+        correct[tied] = probs[tied].argmax(axis=1) == labels[tied]
     return {
         "by top probability": doubt_histogram(1 - top.astype(np.float32), correct),
         "by entropy": doubt_histogram(entropy, correct),
