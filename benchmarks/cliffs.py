@@ -6,6 +6,7 @@ peak memory. Exits 1 if this checkout passes a bound.
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -79,14 +80,15 @@ def measure(program, lines):
     return seconds, peak
 
 
-def report(title, program, names):
+def report(title, program, names, repeats=1):
     """Whether every case is within its bounds."""
     print(title)
     measure(program, ["calibrate groups-cal.parquet -o groups.json"])
     passed = True
     for name in names:
         what, mild, hard, most_time, most_memory = CASES[name]
-        (seconds, memory), (later, more) = measure(program, mild), measure(program, hard)
+        rounds = [(*measure(program, mild), *measure(program, hard)) for _ in range(repeats)]
+        seconds, memory, later, more = map(statistics.median, zip(*rounds, strict=True))
         bounds = (later / seconds, most_time), (more / memory, most_memory)
         within = all(ratio <= most for ratio, most in bounds if most)
         figures = f"{seconds:6.2f} s{memory:6,.0f} MB ->{later:7.2f} s{more:6,.0f} MB"
@@ -109,7 +111,7 @@ if __name__ == "__main__":
         make = "import benchmarks.cliffs as c; c.prepare()"
         subprocess.run([sys.executable, "-c", make], check=True)
     chosen = arguments.cases or CASES
-    passed = report("cp", [sys.executable, "-m", "cpcli"], chosen)
+    passed = report("cp", [sys.executable, "-m", "cpcli"], chosen, repeats=3)
     if arguments.release:
         report("release", ["env", "-u", "PYTHONPATH", arguments.release], chosen)
     sys.exit(not passed)

@@ -28,10 +28,13 @@ def sums_by(
     def of_cell(values: Bools | Floats | Ints) -> pl.Expr:
         return pl.lit(pl.Series(values)).gather(pl.col("cell"))
 
-    own = frame.lazy()
+    own, one_cell = frame.lazy(), len(frame) and frame["cell"].min() == frame["cell"].max()
     if "unit" in frame.columns:
         summed = pl.sum(f"^(rows|price|(n|bad|square|unknown) {rate})$")
-        own = own.group_by(*keys, "cell", "unit").agg(summed).collect(engine="streaming").lazy()
+        pairs = own.group_by(*keys, *["cell"] * (not one_cell), "unit").agg(summed)
+        own = pairs.collect(engine="streaming").lazy()
+        if one_cell:  # each key makes the grouping a third slower
+            own = own.with_columns(cell=pl.lit(frame["cell"][0], frame["cell"].dtype))
     own = own.with_columns(
         price=column("price", pl.lit(0)),
         n=column(f"n {rate}", pl.col("rows")),
@@ -59,7 +62,7 @@ def sums_by(
         .agg(totals, pl.sum("size", "noise"), pl.any("finite"), limit=limit)
     )
     if "unit" in frame.columns:
-        if frame["cell"].min() != frame["cell"].max():
+        if not one_cell:
             own = own.group_by(*keys, "unit").agg(pl.sum("size", "total"))
         sums = sums.join(_moments(own, keys), on=keys)
     return sums.sort(keys).collect(engine="streaming" if "unit" in frame.columns else "auto")
