@@ -33,6 +33,11 @@ class Request:
         named = settings.by or []
         truth = {"label", *(name.casefold() for name in labels if name)} if labels else set()
         groups = [name for name in named if name.casefold() not in truth]
+        if labels and labels[1:] and (own := {*map(str.casefold, named)} & truth - {"label"}):
+            raise InputError(
+                f"--by {min(own)} is the truth of one label, which is not known when predicting. "
+                "--by label gives each label a threshold of its own."
+            )
         features = table.matching(settings.features, "--features") if settings.features else []
         if leaks := [name for name in features if name.casefold() in truth]:
             raise InputError(f"--features includes the labels, {quoted(leaks[0])}. Leave them out.")

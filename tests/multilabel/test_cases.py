@@ -128,3 +128,8 @@ def test_float32_rounding_adds_no_false_flags(cp, values):
         cp(f"evaluate {name}.parquet -t t.json -o -").json for name in ("wide", "narrow")
     )
     assert (wide["mean_set_size"], wide["violation_rate"], narrow["violation_rate"]) == (1, 0, 0)
+
+
+def test_one_label_s_truth_is_no_group(refused):
+    save("t.csv", {"p_a": [0.6, 0.1], "p_b": [0.7, 0.1], "y_a": [1, 0], "y_b": [1, 0]})
+    refused("calibrate t.csv --by y_a", "not known when predicting", "--by label")
