@@ -105,6 +105,8 @@ class Memory(Record, frozen=True, kw_only=True):
     """The last `size` rows."""
     older: Hashes = b""
     """A sample of those before them."""
+    results: bytes = b""
+    """For each of `recent`, a byte of its contents and one of its losses; 0 without a label."""
 
 
 class SeenBatch(Record, frozen=True):
@@ -176,6 +178,7 @@ class MonitorState(Record, frozen=True, kw_only=True, tag="monitor-state", tag_f
     def __post_init__(self) -> None:
         hashes = (*self.units_seen.values(), self.memory.recent, self.memory.older)
         require(all(len(each) % 8 == 0 for each in hashes), "hashes are cut short")
+        require(len(self.memory.results) in (0, 2 * self.remembered), "results are cut short")
         covered = sum(period.rows for period in self.history)
         counts = {self.rows, covered, self.memory.forgotten + self.remembered}
         require(len(counts) == 1, "the history or the memory does not match the rows")

@@ -3,6 +3,9 @@
 A row is known by its id and its predictions together, since ids may start again in each file.
 Where the ids say nothing, the predictions alone serve, unless rows share them by chance: leaving
 out those rows would leave out the surest ones, and raise the rate.
+
+Where many rows come again with other results, as from a benchmark that is run each night, they all
+count as new. Taking only those that changed would raise the rate too.
 """
 
 from __future__ import annotations
@@ -15,15 +18,18 @@ from msgspec.structs import replace
 from cpcli.batches import Bools, Ints, Keys
 from cpcli.formats.state import Memory, MonitorState
 from cpcli.lazy import pl
-from cpcli.messages import InputError, note, warn
+from cpcli.messages import InputError, counted, note, warn
 from cpcli.monitor.ordering import ordered
 from cpcli.monitor.watching import Observed, Watch
+from cpcli.stats import draws
 
 _LABELLED, _HALF = np.uint64(1), np.uint64(32)
 _LOW = np.uint64(2**32 - 2)
 _SAMPLED, _MOST_OLDER = 100, 10_000
 _REUSED, _TIED = 0.01, 0.005
 """The shares of a batch's ids, and of its predictions, that may recur in other rows."""
+_CORRECTED = 0.01
+"""The share of labels that may change and still be corrections, not the results of a new run."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class Recall:
     """Its number in the stream, from 0, or −1 if it has none yet."""
     is_new: Bools
     has_new_label: Bools
+    results: Ints
+    """As in `Memory.results`."""
 
 
 def hashes(stored: bytes) -> Keys:
@@ -53,18 +61,25 @@ def recall(state: MonitorState, watch: Watch) -> Recall:
         _check_reach(state, batch, keys, is_first & (found < 0))
     elif ((found >= 0) | ~is_first).any() and not _predictions_identify(watch, keys, found, recent):
         found, is_first = np.full(batch.size, -1), np.ones(batch.size, np.bool_)
+    had_label, results = np.zeros(batch.size, np.bool_), _results(batch)
+    had_label[found >= 0] = recent[found[found >= 0]] & _LABELLED
+    again = had_label & batch.labelled
+    if _is_rerun(state.memory, found[again], results[again]):
+        found[again], had_label[again] = -1, False
     is_known = found >= 0
-    had_label = np.zeros(batch.size, np.bool_)
-    had_label[is_known] = recent[found[is_known]] & _LABELLED
     places = np.where(is_known, state.memory.forgotten + found, -1)
-    return Recall(keys, places, is_first & ~is_known, is_first & batch.labelled & ~had_label)
+    has_new_label = is_first & batch.labelled & ~had_label
+    return Recall(keys, places, is_first & ~is_known, has_new_label, results)
 
 
-def remembering(state: MonitorState, new: Keys, labelled: Ints) -> Memory:
-    """With these new rows in their order, and the labels of the rows at these places."""
+def remembering(state: MonitorState, known: Recall, new: Ints, places: Ints) -> Memory:
+    """With a batch's `new` rows in their order, and its new labels. `places` has every row's."""
     memory, first = state.memory, state.memory.forgotten
-    recent = np.concatenate([hashes(memory.recent), new])
-    recent[labelled - first] |= _LABELLED
+    recent = np.concatenate([hashes(memory.recent), known.keys[new]])
+    results = np.pad(_stored_results(memory), ((0, len(new)), (0, 0)))
+    labelled = places[known.has_new_label] - first
+    recent[labelled] |= _LABELLED
+    results[labelled] = known.results[known.has_new_label]
     forgotten, kept = recent[: -memory.size], recent[-memory.size :]
     older = np.concatenate([hashes(memory.older), forgotten[-first % _SAMPLED :: _SAMPLED]])
     return replace(
@@ -72,7 +87,36 @@ def remembering(state: MonitorState, new: Keys, labelled: Ints) -> Memory:
         forgotten=first + len(forgotten),
         recent=as_stored(kept),
         older=as_stored(older[-_MOST_OLDER:]),
+        results=results[-memory.size :].tobytes(),
     )
+
+
+def _results(batch: Observed) -> Ints:
+    both = batch.contents | _LABELLED, draws.value_keys(batch.losses.astype(np.float32))
+    return np.column_stack(both).astype(np.uint8)
+
+
+def _stored_results(memory: Memory) -> Ints:
+    stored = memory.results or bytes(len(memory.recent) // 4)
+    return np.frombuffer(stored, np.uint8).reshape(-1, 2)
+
+
+def _is_rerun(memory: Memory, found: Ints, results: Ints) -> bool:
+    """Of rows that bring a label again. New thresholds change only a loss, and further outcomes
+    only the contents, so a row has another result where both differ, in each of its copies."""
+    before = _stored_results(memory)[found]
+    is_same = (before == results).any(axis=1) | (before[:, 0] == 0)
+    rows = _distinct(found)
+    changed = rows - _distinct(found[is_same])
+    what = f"{changed:,} of {counted(rows, 'row')} that came before have other results."
+    if changed > _CORRECTED * rows:
+        warn(
+            f"{what} They are all tested again, as a new run. Runs of the same cases are not "
+            "independent, so false alarms may be more common than promised."
+        )
+    elif changed:
+        warn(f"{what} Their first labels or outcomes stand.")
+    return changed > _CORRECTED * rows
 
 
 def _keys(batch: Observed) -> Keys:
@@ -104,7 +148,7 @@ def _is_first_copy(watch: Watch, keys: Keys) -> Bools:
     return is_first
 
 
-def _distinct(keys: Keys) -> int:
+def _distinct(keys: Keys | Ints) -> int:
     return pl.Series(keys).n_unique()
 
 

@@ -76,12 +76,6 @@ def step(state: MonitorState, watch: Watch, cap: float | None, in_order: bool = 
     new: Ints = np.flatnonzero(known.is_new)
     late = np.flatnonzero(known.has_new_label & ~known.is_new)
     if not len(new) + len(late):
-        if batch.labelled.any():
-            warn(
-                "Every row came before, in a batch that was not the same. A row's first label or "
-                "outcome stands, so any that have changed are not tested. To test new results for "
-                "the same cases, use `cp evaluate`."
-            )
         return Step(state, batch.size)
 
     new = new if in_order else ordering.ordered(batch, new, watch.kind.seed)
@@ -98,7 +92,7 @@ def step(state: MonitorState, watch: Watch, cap: float | None, in_order: bool = 
         batches=batches[-_MOST_BATCHES:],
         earlier_batches=state.earlier_batches + len(batches[:-_MOST_BATCHES]),
         history=[*state.history, *_periods(ends, times, state.batch_count + 1)],
-        memory=memory.remembering(state, known.keys[new], places[known.has_new_label]),
+        memory=memory.remembering(state, known, new, places),
     )
 
     moves = bool(cap and state.adaptation and seen not in state.adaptation.batches)

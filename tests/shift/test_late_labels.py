@@ -67,10 +67,29 @@ def test_of_several_labels_for_one_row_the_rare_one_is_not_favoured(feed):
     assert load("state.json") == state
 
 
-def test_other_labels_for_rows_that_came_before_get_a_warning(feed):
-    rows = quiet(200, 1)
-    assert feed(rows).err == feed(rows).err == ""
-    assert "changed are not tested" in feed(rows.with_columns(label=pl.lit("c0"))).text
+def test_new_results_for_the_same_rows_are_tested_and_corrections_are_not(feed):
+    rows = quiet(1000, 1)
+
+    def with_wrong(count):
+        worst = pl.concat_list("^p_.*$").list.arg_min().cast(pl.String)
+        wrong = pl.when(pl.int_range(pl.len()) < count).then("c" + worst)
+        return rows.with_columns(label=wrong.otherwise("label"))
+
+    assert feed(rows).err == feed(rows[:500]).err == ""
+    assert "first labels or outcomes stand" in feed(with_wrong(5), code=0).text
+    assert counts()[0] == 1000
+    assert "tested again" in feed(with_wrong(300), code=1).text
+    assert feed(with_wrong(300)[:500], code=1).err == ""
+    assert counts()[0] == 2000
+
+
+def test_further_outcomes_of_a_task_make_no_new_run(cp, feed):
+    save("cal.parquet", tier_table(1000))
+    cp("calibrate cal.parquet -o t.json")
+    tasks = tier_table(500, 1)
+    feed(tasks.with_columns(success_large=None), code=0)
+    assert feed(tasks, code=0).err == ""
+    assert counts()[0] == 500
 
 
 def test_ids_that_start_again_are_seen_where_nearly_all_predictions_agree(cp, feed):
