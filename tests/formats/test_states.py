@@ -2,7 +2,8 @@
 
 `v1/alarmed-state.json` is the release's under `plain.json`, after `new.csv` and then `classes.csv`
 labelled with each row's least likely class. `v2/monitor-state.json` went on from it with `--time x`
-and the rows of `others.csv`, the last six without labels.
+and the rows of `others.csv`, the last six without labels. `v2/monitor-results.json` then got
+those six.
 """
 
 import json
@@ -41,6 +42,15 @@ def test_format_2_still_knows_its_rows(cp, others):
     shutil.copy(HERE / "v2/monitor-state.json", "s.json")
     assert "12 came before; 6 of them bring a label" in cp(f"monitor others.csv {WATCH}", 1).out
     assert (load("h.json")["n"], load("h.json")["rates"][0]["n"]) == (144, 144)
+
+
+def test_format_2_still_knows_its_results(cp, others):
+    shutil.copy(HERE / "v2/monitor-results.json", "s.json")
+    rows = pl.read_csv("others.csv")
+    save("same.csv", rows[6:])
+    assert "counted once" in cp(f"monitor same.csv {WATCH}", 1).out
+    save("other.csv", rows[6:].with_columns(pl.col("label").shift(1, fill_value=rows["label"][0])))
+    assert "tested again" in cp(f"monitor other.csv {WATCH}", 1).text
 
 
 @pytest.mark.parametrize("name", ["v1/alarmed-state.json", "v2/monitor-state.json"])
