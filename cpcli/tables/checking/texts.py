@@ -14,7 +14,7 @@ from cpcli.formats.model import BUCKETS
 
 _MOST_CHARACTERS = 4_000
 """Words are taken from this many at each end, so that a long prompt takes bounded time."""
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[^\w\s]")
+_WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[^\w\s]"
 """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
 
 
@@ -24,7 +24,7 @@ def read_text(text: str) -> tuple[list[float], Ints]:
     length, lines = len(text), text.count("\n")
     if length > 2 * _MOST_CHARACTERS:
         text = f"{text[:_MOST_CHARACTERS]} {text[-_MOST_CHARACTERS:]}"
-    words = " ".join(_WORD.findall(text.lower())).encode(errors="replace").split()
+    words = " ".join(re.findall(_WORD, text.lower())).encode(errors="replace").split()
     single = np.fromiter(map(crc32, words), np.int64, len(words))
     pairs = single[:-1] * 1_000_003 + single[1:]
     buckets = np.array(sorted(set((np.concatenate([single, pairs]) % BUCKETS).tolist())), np.int32)
