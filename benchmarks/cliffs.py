@@ -52,10 +52,11 @@ def prepare():
         for number in range(shards):
             shard = rows.slice(number * size, size)
             shard.write_parquet(f"shards-{shards}/{number}.parquet", mkdir=True)
-    rows = class_frame(10_000, 1000, 0)
+    rows = class_frame(80_000, 1000, 0)
     label = pl.col("label").str.slice(1).cast(int)
     lists = rows.select("id", label, probs=rows.drop("id", "label").to_numpy()).to_arrow()
-    for name, groups in (("lists", [lists] * 8), ("lists-empty", [lists[:0], *[lists] * 8])):
+    parts = [lists.slice(first, 10_000) for first in range(0, len(lists), 10_000)]
+    for name, groups in (("lists", parts), ("lists-empty", [lists[:0], *parts])):
         with pq.ParquetWriter(f"{name}.parquet", lists.schema, use_dictionary=False) as writer:
             for group in groups:
                 writer.write_table(group)
