@@ -61,7 +61,7 @@ def recall(state: MonitorState, watch: Watch) -> Recall:
         _check_reach(state, batch, keys, is_first & (found < 0))
     elif ((found >= 0) | ~is_first).any() and not _predictions_identify(watch, keys, found, recent):
         found, is_first = np.full(batch.size, -1), np.ones(batch.size, np.bool_)
-    had_label, results = np.zeros(batch.size, np.bool_), _results(batch)
+    had_label, results = np.zeros(batch.size, np.bool_), _results(batch, keys)
     had_label[found >= 0] = recent[found[found >= 0]] & _LABELLED
     again = had_label & batch.labelled
     if _is_rerun(state.memory, found[again], results[again]):
@@ -91,9 +91,18 @@ def remembering(state: MonitorState, known: Recall, new: Ints, places: Ints) -> 
     )
 
 
-def _results(batch: Observed) -> Ints:
-    both = batch.contents | _LABELLED, draws.value_keys(batch.losses.astype(np.float32))
-    return np.column_stack(both).astype(np.uint8)
+def _results(batch: Observed, keys: Keys) -> Ints:
+    """Of all a row's copies together, so that a run which is added to a log changes them."""
+    both = [batch.contents, draws.value_keys(batch.losses.astype(np.float32))]
+    if _distinct(keys) < batch.size:
+        both = [_over_copies(keys, values * batch.labelled) for values in both]
+    return np.column_stack([both[0] | _LABELLED, both[1]]).astype(np.uint8)
+
+
+def _over_copies(keys: Keys, values: Keys) -> Keys:
+    """The sum of the different values that each row's key has."""
+    pairs = pl.DataFrame({"key": keys, "value": values})
+    return pairs.select(pl.col("value").unique().sum().over("key")).to_series().to_numpy()
 
 
 def _stored_results(memory: Memory) -> Ints:
@@ -103,7 +112,7 @@ def _stored_results(memory: Memory) -> Ints:
 
 def _is_rerun(memory: Memory, found: Ints, results: Ints) -> bool:
     """Of rows that bring a label again. New thresholds change only a loss, and further outcomes
-    only the contents, so a row has another result where both differ, in each of its copies."""
+    only the contents, so a row has another result where both differ."""
     before = _stored_results(memory)[found]
     is_same = (before == results).any(axis=1) | (before[:, 0] == 0)
     rows = _distinct(found)

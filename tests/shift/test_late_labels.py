@@ -83,6 +83,14 @@ def test_new_results_for_the_same_rows_are_tested_and_corrections_are_not(feed):
     assert counts()[0] == 2000
 
 
+def test_a_run_that_is_added_to_the_same_log_is_tested(feed):
+    rows = quiet(300, 1)
+    log = pl.concat([rows, rows.with_columns(label=pl.lit("c0"))])
+    feed(rows, code=0)
+    assert "tested again" in feed(log, code=1).text
+    assert feed(pl.concat([log, rows]), code=1).err == ""
+
+
 def test_further_outcomes_of_a_task_make_no_new_run(cp, feed):
     save("cal.parquet", tier_table(1000))
     cp("calibrate cal.parquet -o t.json")
