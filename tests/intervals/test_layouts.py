@@ -108,6 +108,13 @@ def test_numbered_classes_stay_classes(cp, refused):
         assert cp("calibrate t.csv --kind intervals").json["kind"] == "intervals"
 
 
+def test_columns_named_like_bounds_or_quantiles_do_not_make_classes_numbers(cp):
+    bare = {"y_true": ["low", "high"], "low": [0.7, 0.4], "high": [0.3, 0.6]}
+    for table in (bare, class_table(20).with_columns(quantile=0.5, value=1)):
+        save("t.csv", table)
+        assert cp("calibrate t.csv").json["kind"] == "sets"
+
+
 def test_features_that_look_like_probabilities_do_not_make_numbers_classes(cp):
     assert limits(cp, POINTS.with_columns(p_in=0.1, p_out=0.2, score=1)) == limits(cp, POINTS)
 

@@ -102,6 +102,15 @@ def test_classes_with_bars_in_their_names_stay_classes(cp):
     table = class_table(100, 2).rename({"p_c0": "p_c1|c2"})
     save("t.csv", table.with_columns(pl.col("label").replace("c0", "c1|c2")))
     assert cp("calibrate t.csv").json["kind"] == "sets"
+    save("t.csv", {"label": ["a", "b", "a|b"], "a": [0.5] * 3, "b": [0.3] * 3, "a|b": [0.2] * 3})
+    assert cp("calibrate t.csv").json["kind"] == "sets"
+
+
+@pytest.mark.parametrize("prefix", ["p", "logit"])
+def test_classes_beside_their_one_hot_columns_stay_classes(cp, prefix):
+    table = {"y_true": [0, 1], f"{prefix}_0": [0.7, 0.4], f"{prefix}_1": [0.3, 0.6]}
+    save("t.csv", table | {"y_0": [1, 0], "y_1": [0, 1]})
+    assert cp("calibrate t.csv").json["kind"] == "sets"
 
 
 def test_arrays(cp, expected):

@@ -10,7 +10,8 @@ from cpcli.lazy import pl
 from cpcli.messages import InputError, quoted
 from cpcli.settings import Settings
 from cpcli.settings.flags import given
-from cpcli.tables.checking import probability_columns
+from cpcli.tables.checking import cells, probability_columns
+from cpcli.tables.checking.labels import LABEL_NAMES
 from cpcli.tables.joining.quantiles import find_long
 from cpcli.tables.table import Table
 
@@ -19,10 +20,12 @@ _FEWEST_TO_DOUBT = 20
 
 
 def predicts_numbers(table: Table, flags: Settings) -> bool:
-    if given(flags, "prediction", "lower", "upper") or find_long(table):
+    if given(flags, "prediction", "lower", "upper"):
         return True
     if given(flags, "probs", "classes", "positive", "predicted", "values"):
         return False
+    if find_long(table):
+        return not _has_classes(table, flags)
     points = likely(table, "prediction")
     point = next(iter(points), None)
     spreads = [c for role in ("std", "lower", "upper") for c in likely(table, role, point)]
@@ -40,6 +43,8 @@ def predicts_numbers(table: Table, flags: Settings) -> bool:
         return False
     if flags.std or flags.score in get_args(IntervalScore):
         return True
+    if not named and _has_classes(table, flags):
+        return False
     names = [f"{label:g}" for label in labels.unique()]
     classes = _class_columns(table, [*named, *points, *filter(_has_letters, spreads)], names)
     if classes and (classes.layout != "single" or len(names) <= 2 or _are_whole(predictions)):
@@ -52,6 +57,18 @@ def predicts_numbers(table: Table, flags: Settings) -> bool:
             "columns with --probs COL,GLOB."
         )
     return True
+
+
+def _has_classes(table: Table, flags: Settings) -> bool:
+    """Whether the labels have probabilities, whatever other columns are named."""
+    label = table.find(flags.label, "label", *LABEL_NAMES)
+    if not label or table.types[label].num_fields:
+        return False
+    names = cells.names(table.first_chunk([label]), label).drop_nulls().unique().to_list()
+    found = _class_columns(table, [label], names)
+    if found and found.layout == "single":
+        return len(names) == 2
+    return bool(found and (found.layout == "list" or set(names) & set(found.classes)))
 
 
 def _has_letters(column: str) -> bool:

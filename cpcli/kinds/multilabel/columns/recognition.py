@@ -10,7 +10,9 @@ from cpcli.kinds.multilabel.columns.layout import from_header
 from cpcli.kinds.multilabel.columns.texts import LabelTexts, cell_texts
 from cpcli.kinds.multilabel.stored import LabelColumns
 from cpcli.messages import InputError
+from cpcli.names import Names
 from cpcli.settings import Settings
+from cpcli.tables.checking.labels import LABEL_NAMES
 from cpcli.tables.table import Table
 
 _NOT_ONE = 0.11
@@ -22,7 +24,7 @@ def has_several_labels(table: Table, flags: Settings) -> bool:
         return True
     try:
         layout = from_header(table, flags, None, table.find(flags.id, "id"))
-        if not (flags.label or table.find("label")) and truth.has_y_columns(table, layout):
+        if not (flags.label or _has_one_label(table)) and truth.has_y_columns(table, layout):
             return True  # whatever is wrong with the cells, so that the error names that
         columns = truth.truth_columns(table, layout, flags)
         return len(layout.order) > 1 and bool(columns) and _shows_it(table, layout, columns, flags)
@@ -34,16 +36,25 @@ def _shows_it(table: Table, layout: LabelColumns, columns: list[str], flags: Set
     if not columns[1:]:
         names = LabelTexts(layout.order, layout.none, layout.positions)
         texts = cell_texts(table.first_chunk(columns), columns[0]).unique()
-        cells = list(map(names.items, texts))
+        whole = {*table.columns}  # a class may be named `a|b`, beside the classes a and b
+        cells = [[text] if text in whole else names.items(text) for text in texts]
         if any(items[1:] and any(map(names.match, items)) for items in cells):
             return True
         if not table.types[columns[0]].num_fields and not any(items[1:] for items in cells):
             return False
-    elif not table.find("label") and layout.values == "logits":
+    elif not _has_one_label(table) and layout.values == "logits":
         return True
     if layout.values == "logits":
         return not columns[1:]
     totals = read_values(table.first_chunk(layout.probs), layout).sum(axis=1)
     return bool(np.mean(abs(totals - 1) > _NOT_ONE) > 0.1) or not (
-        flags.label or table.find("label")
+        flags.label or _has_one_label(table)
+    )
+
+
+def _has_one_label(table: Table) -> bool:
+    """Beside a column of classes, columns of 0 and 1 may only repeat it."""
+    plain = (c for c in Names(table.columns).find_all(LABEL_NAMES) if not table.types[c].num_fields)
+    return bool(table.find("label")) or any(
+        all(len(items) == 1 for items in truth.first_items(table, column)) for column in plain
     )
