@@ -21,7 +21,8 @@ lint: $(VENV)/.installed-dev
 
 # The two workers fill two cores, where more threads would only spin.
 pytest: $(VENV)/.installed-dev
-	POLARS_MAX_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+	POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
+		$(BIN)/pytest -q -n 2 --dist worksteal
 
 # Long simulations, and checks against other tools and the last release.
 outside: $(VENV)/.installed-dev

@@ -1,3 +1,4 @@
+import gc
 import json
 import shlex
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(200_000)  # as the command does: each collection walks all that is imported
 
 
 @dataclass

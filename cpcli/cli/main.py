@@ -78,9 +78,15 @@ def build_app(only: str | None = None) -> typer.Typer:
     return app
 
 
+@functools.cache
+def _program(first_word: str | None) -> Callable[..., Any]:
+    """Built once for a program that calls `main` many times."""
+    return typer.main.get_command(build_app(first_word))
+
+
 def main(arguments: Sequence[str]) -> int:
     try:
-        build_app(next(iter(arguments), None))(list(arguments), prog_name="cpcli")
+        _program(next(iter(arguments), None))(list(arguments), prog_name="cpcli")
     except SystemExit as stop:
         code = int(stop.code or 0)
         return PIPE_CLOSED if code == 1 and not isinstance(stop, _Exit) else code
