@@ -56,6 +56,7 @@ def test_the_reference_has_every_flag_and_no_other():
     assert documented == {flag for flag in flags if flag.startswith("--")}
 
 
+@pytest.mark.outside
 def test_a_failed_gate_fails_a_second_make_too(cp):
     shutil.copytree(EXAMPLES, "examples", ignore=shutil.ignore_patterns("out"))
     for _ in range(2):

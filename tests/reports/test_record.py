@@ -61,8 +61,8 @@ def test_a_piped_table_is_hashed(files):
 
 @pytest.mark.outside
 def test_rows_that_the_screen_folds_away_are_printed(cp, files):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
+    chromium = shutil.which("chromium")
+    assert chromium, "install chromium to run this check"
     from playwright.sync_api import sync_playwright
 
     cp(f"{files} {FLAGS} -o r.html")

@@ -128,11 +128,11 @@ def test_colour_is_for_terminals_and_honours_no_color(cp, coloured):
     os.close(terminal)
 
 
+@pytest.mark.outside
 @each_kind
 def test_a_browser_draws_the_charts_with_no_error_and_no_request(cp, write):
     chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("chromium is not installed")
+    assert chromium, "install chromium to run this check"
     from playwright.sync_api import sync_playwright
 
     write(cp)
