@@ -12,7 +12,7 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 15
-    container: python:3.11-bookworm  # Debian, so that .ci/run can install its chromium
+    container: python:3.11-bookworm
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD"

@@ -4,7 +4,6 @@ import hashlib
 import html
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import jsonschema
@@ -60,9 +59,7 @@ def test_a_piped_table_is_hashed(files):
 
 
 @pytest.mark.outside
-def test_rows_that_the_screen_folds_away_are_printed(cp, files):
-    chromium = shutil.which("chromium")
-    assert chromium, "install chromium to run this check"
+def test_rows_that_the_screen_folds_away_are_printed(cp, files, chromium):
     from playwright.sync_api import sync_playwright
 
     cp(f"{files} {FLAGS} -o r.html")

@@ -2,7 +2,6 @@ import html
 import os
 import pty
 import re
-import shutil
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -130,9 +129,7 @@ def test_colour_is_for_terminals_and_honours_no_color(cp, coloured):
 
 @pytest.mark.outside
 @each_kind
-def test_a_browser_draws_the_charts_with_no_error_and_no_request(cp, write):
-    chromium = shutil.which("chromium")
-    assert chromium, "install chromium to run this check"
+def test_a_browser_draws_the_charts_with_no_error_and_no_request(cp, write, chromium):
     from playwright.sync_api import sync_playwright
 
     write(cp)
