@@ -93,10 +93,19 @@ def remembering(state: MonitorState, known: Recall, new: Ints, places: Ints) -> 
 
 def _results(batch: Observed, keys: Keys) -> Ints:
     """Of all a row's copies together, so that a run which is added to a log changes them."""
-    both = [batch.contents, draws.value_keys(batch.losses.astype(np.float32))]
+    both = [batch.contents, _loss_keys(batch)]
     if _distinct(keys) < batch.size:
         both = [_over_copies(keys, values * batch.labelled) for values in both]
     return np.column_stack([both[0] | _LABELLED, both[1]]).astype(np.uint8)
+
+
+def _loss_keys(batch: Observed) -> Keys:
+    """Each rate starts at a bit of its own, so that the lowest byte tells apart any eight losses
+    of 0 or 1. With so few patterns, two that hashed alike could hide a whole run."""
+    keys = np.zeros(batch.size, np.uint64)
+    for rate, losses in enumerate(batch.losses.T):
+        keys += draws.value_keys(losses[:, None].astype(np.float32)) << np.uint64(rate % 8)
+    return keys
 
 
 def _over_copies(keys: Keys, values: Keys) -> Keys:

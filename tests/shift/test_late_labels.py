@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tests.shift.streams import blanked, quiet
-from tests.support import class_table, load, save, tier_table
+from tests.support import class_table, label_table, load, save, tier_table
 
 
 def counts():
@@ -81,6 +81,17 @@ def test_new_results_for_the_same_rows_are_tested_and_corrections_are_not(feed):
     assert "tested again" in feed(with_wrong(300), code=1).text
     assert feed(with_wrong(300)[:500], code=1).err == ""
     assert counts()[0] == 2000
+
+
+@pytest.mark.parametrize("turned", ["a", "b", "c", "ab", "ac", "bc", "abc"])
+def test_new_results_are_tested_whichever_labels_are_now_missed(cp, feed, turned):
+    columns = "^id|._[abc]$"
+    save("cal.parquet", label_table(2000).select(columns))
+    cp("calibrate cal.parquet --by label -o t.json")
+    rows = label_table(200, 1).select(columns)
+    rows = rows.with_columns(pl.col("^p_.$") * 1e-6, pl.col("^y_.$") * 0)
+    feed(rows)
+    assert "tested again" in feed(rows.with_columns(**{f"y_{y}": 1 for y in turned}), code=1).text
 
 
 def test_a_run_that_is_added_to_the_same_log_is_tested(feed):
