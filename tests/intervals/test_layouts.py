@@ -199,3 +199,14 @@ def test_members_give_the_prediction_and_the_std(cp, refused):
     refused("predict m0.csv m1.csv -t t.json", "same ensemble")
     refused("predict m0.csv -t t.json", "'std'")
     refused("calibrate t.csv --member member --std label", "cannot be")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_true_values_are_not_divided_into_labels_to_tell_the_kind(cp, monkeypatch, name):
+    divided = []
+    monkeypatch.setattr(
+        "cpcli.kinds.multilabel.columns.truth.readings",
+        lambda text: divided.append(text) or iter([[text]]),
+    )
+    assert limits(cp, POINTS, name=name)
+    assert divided == []

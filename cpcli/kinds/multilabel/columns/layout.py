@@ -165,7 +165,8 @@ def _probability_columns(
     if found := probability_columns.prefixed_columns(table, free, flags.values):
         return found
     known = known or [column[2:] for column in free if column.casefold().startswith("y_")]
-    if not known and (column := taken[-1] if flags.label else table.find("label")):
+    column = taken[-1] if flags.label else table.find("label")
+    if not known and column and not truth.is_measured(table, column):
         known = sorted({item for items in truth.first_items(table, column) for item in items})
     free = [column for column in free if not column.casefold().startswith("y_")]
     if bare := Names(free).find_all(known):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cpcli.arrays import is_list
 from cpcli.kinds.multilabel.columns.texts import LabelTexts, cell_texts, loosely, readings
 from cpcli.kinds.multilabel.stored import LabelColumns
+from cpcli.lazy import pl
 from cpcli.messages import InputError, listed, note, quoted
 from cpcli.names import Names, natural, without_affixes
 from cpcli.settings import Settings
@@ -121,6 +122,13 @@ def _names_a_label(column: str, layout: LabelColumns) -> bool:
 def _distinct(table: Table, column: str, whole_table: bool = True) -> set[str]:
     chunks = table.chunks([column]) if whole_table else [table.first_chunk([column])]
     return {text for chunk in chunks for text in cell_texts(chunk, column).unique() if text}
+
+
+def is_measured(table: Table, column: str) -> bool:
+    """Whether the first cells are numbers, too many to name a column each, and slow to divide."""
+    texts = cell_texts(table.first_chunk([column]), column).drop_nulls()
+    numbers = texts.filter(texts != "").cast(pl.Float64, strict=False)
+    return not numbers.has_nulls() and numbers.n_unique() > len(table.columns)
 
 
 def first_items(table: Table, column: str) -> list[list[str]]:
