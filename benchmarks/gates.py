@@ -129,13 +129,15 @@ def error_rates(name, flags, runs):
         batches, question = read(kind, drawn(target, new, unit, random), unit)
         alarms += not passes("significant", kind, batches, question)
         if run % 200 == 0:
-            fixed, truth = kind, measured(kind, *read(kind, target, unit)).whole.evidence
+            rates = measured(kind, *read(kind, target, unit)).whole.evidence
+            if any(item.n for item in rates):  # one that accepts nothing has no rate to be over
+                fixed, truth = kind, rates
         limit = max(item.rate or 0 for item in truth) - JUST_OVER
         certified += passes("certified", fixed, batches, replace(question, alpha=limit))
     return alarms / runs, certified / runs
 
 
-def main(runs="1000", word=""):
+def main(runs="4000", word=""):
     warnings.simplefilter("ignore")
     for name, option, flags in sorted(ROWS, key=lambda row: list(KINDS).index(row[0])):
         if word in f"{name} {option}":
