@@ -104,7 +104,7 @@ def _loss_keys(batch: Observed) -> Keys:
     of 0 or 1. With so few patterns, two that hashed alike could hide a whole run."""
     keys = np.zeros(batch.size, np.uint64)
     for rate, losses in enumerate(batch.losses.T):
-        keys += draws.value_keys(losses[:, None].astype(np.float32)) << np.uint64(rate % 8)
+        keys += draws.value_keys(losses[:, None]) << np.uint64(rate % 8)
     return keys
 
 

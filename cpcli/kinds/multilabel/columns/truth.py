@@ -127,6 +127,7 @@ def _distinct(table: Table, column: str, whole_table: bool = True) -> set[str]:
 def is_measured(table: Table, column: str) -> bool:
     """Whether the first cells are numbers, too many to name a column each, and slow to divide."""
     texts = cell_texts(table.first_chunk([column]), column).drop_nulls()
+    # Not `parse_numbers`, to which the labels `1,2` are the number 1.2.
     numbers = texts.filter(texts != "").cast(pl.Float64, strict=False)
     return not numbers.has_nulls() and numbers.n_unique() > len(table.columns)
 
