@@ -319,7 +319,7 @@ SCENARIOS = {
     "tiers-float32-gain": tiers("float32", f"{GAP} --rank-by gain"),
     "tiers-long": tiers("long", VISITED, "--by dataset"),
     "tiers-separate": [line for line in tiers("separate", "--method joint") if "rows" not in line],
-    "tiers-log": [line for line in tiers("log", VISITED) if "rows" not in line],
+    "tiers-log": [line for line in sets("log", VISITED) if "rows" not in line],
     "tiers-log-void": [line for line in tiers("logs") if "rows" not in line],
     "tiers-stream": [*tiers("llama", f"{VISITED} --by dataset")[:2], f"{STREAM} < tasks.jsonl"],
     "tiers-model-auto": learned("swebench", JUDGED, "--tiers auto --loss gap --alpha 0.05"),

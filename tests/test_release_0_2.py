@@ -3,6 +3,7 @@
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,17 @@ pytestmark = pytest.mark.outside
 
 RELEASE = "e3dd152"
 NOT_COMPARED = {"tool_version", "guarantee", "findings", "notes", "message"}
+_WORST_CASE = r"report\.json\.(violation_rate|gate\.verdicts\..*|gate\.checks.*)"
+CORRECTED = {
+    # Where a log lacks outcomes, the release gave their worst case as the rate.
+    "tiers-log": _WORST_CASE,
+    "tiers-log-void": rf".*\.void|{_WORST_CASE}",
+    # After a choice among candidates, the command names other rows than those that chose.
+    "sets-compare-scores": "report.json.command",
+    "sets-compare-models": "report.json.command",
+    "intervals-compare": "report.json.command",
+}
+"""The fields that may differ, by scenario. docs/upgrading.md lists the corrections."""
 
 
 def run_all(code, *folders):
@@ -42,6 +54,8 @@ def folders(data, tmp_path_factory):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_exit_codes_thresholds_rows_and_reports_are_the_same(folders, name):
     old, new = (folder / name for folder in folders)
+    # `origin` is a digest of a thresholds file, with its version and its sentence.
+    ignored = NOT_COMPARED if name.startswith("kept-") else NOT_COMPARED | {"origin"}
     for path in sorted(old.glob("*.code")):
         before, now = ((each / path.name).with_suffix(".stderr").read_text() for each in (old, new))
         assert path.read_text() in ("0", "1"), before
@@ -57,7 +71,10 @@ def test_exit_codes_thresholds_rows_and_reports_are_the_same(folders, name):
             # With --unit, the last digit of a report varies between runs of the release itself.
             tolerance = {"rel_tol": 1e-12} if file.startswith("report") else {}
             pair = load(old / file), load(new / file)
-            assert list(releases.differences(*pair, NOT_COMPARED, file, **tolerance)) == []
+            found = releases.differences(*pair, ignored, file, **tolerance)
+            assert [
+                each for each in found if not re.fullmatch(CORRECTED.get(name, ""), each[0])
+            ] == []
 
 
 def test_every_corrected_case_fails_under_the_release(data, tmp_path):
