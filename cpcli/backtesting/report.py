@@ -77,6 +77,8 @@ def _is_worth_it(run: Run, baseline: Run) -> bool:
     gain = excess(baseline) - excess(run)
     if abs(gain) > margin(run):
         return gain > 0
+    if gain < -run.limit / 10:
+        return False  # this may be noise, but then so may the saving
     return run.price is not None and run.price < _CHEAPER * (baseline.price or math.inf)
 
 

@@ -277,3 +277,16 @@ def test_a_hub_s_truth_may_be_called_value_like_its_quantiles(cp):
         f"calibrate {examples}/forecasts.csv --join-on target_end_date=date,location --labels-file"
     )
     assert cp(f"{line} {examples}/admissions.csv").limits == cp(f"{line} truth.csv").limits
+
+
+@pytest.mark.parametrize(("misses", "is_worth_it"), [(20, True), (21, True), (25, False)])
+def test_narrower_intervals_are_not_worth_a_rate_above_the_limit(cp, misses, is_worth_it):
+    """The first day's errors are large. Of the last day's, `misses` exceed the second day's."""
+    errors = [9.0] * 100 + [1.0] * 100 + [0.5] * (100 - misses) + [2.0] * misses
+    table = {"day": np.repeat([0, 1, 2], 100), "prediction": np.arange(300) + 0.25}
+    save("t.csv", table | {"label": table["prediction"] + errors})
+    cp("backtest t.csv --time day --window 1 -o r.json")
+    report = json.loads(Path("r.json").read_text())
+    assert (report["violation_rate"], report["baseline"]["violation_rate"]) == (misses / 200, 0)
+    assert report["price"] < report["baseline"]["price"]
+    assert report["worth_it"] == is_worth_it
