@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice, product
@@ -26,6 +26,8 @@ _KEYWORDS = "and or not in is null like ilike between true false case when then 
 _ACROSS_ROWS = ("select", "over")
 _MOST_READINGS = 256
 _DAY_OR_MONTH_FIRST = r"^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b"
+_YEAR_FIRST = r"^\d{4}[-/]\d\d?[-/]\d"
+_SQL_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d.*)?")
 _ORDERS = re.compile(r"<(?!>)|(?<!<)>|\bbetween\b", re.IGNORECASE)
 
 Reading = Callable[[Chunk, str], "pl.Series"]
@@ -134,23 +136,55 @@ def _readings(sample: Chunk, column: str, sql: str) -> Iterator[Reading]:
         return
     values = cells.names(sample, column).str.to_lowercase()
     values = values.filter(~cells.is_blank(values))
+    is_date, bounds = values.str.contains(_YEAR_FIRST), _quoted_bounds(sql, column)
+    if len(values) and values.str.contains(_DAY_OR_MONTH_FIRST).all() and _ORDERS.search(sql):
+        problem = "may be day or month first, so --where cannot order it. Write 2024-01-31."
+        raise sample.error(0, column, f"{sample.shown(0, column)} {problem}")
+    if any((len(values) and is_date.all()) or re.match(_YEAR_FIRST, bound) for bound in bounds):
+        _check_dates(sample, column, bounds)
+        yield _as_time
+        return
     if stored.dtype != pl.String and stored.dtype != pl.Null:
         yield _as_stored
     elif len(values) and values.is_in(["true", "false"]).all():
         yield _as_truth
     elif len(values) and cells.parse_shares(values).is_not_null().all():
+        if bounds and len({*values.str.len_chars().unique(), *map(len, bounds)}) > 1:
+            raise InputError(
+                f"--where would order the numbers in {quoted(column)} as text, where '9' is above "
+                f"'30'. Write {quoted(bounds[0])} without quotes."
+            )
         yield _as_number
-    elif len(values) and values.str.contains(r"^\d{4}[-/]\d\d?[-/]\d").all():
+    elif len(values) and is_date.all():
         yield _as_time
-    elif len(values) and values.str.contains(_DAY_OR_MONTH_FIRST).all() and _ORDERS.search(sql):
-        problem = "may be day or month first, so --where cannot order it. Write 2024-01-31."
-        raise sample.error(0, column, f"{sample.shown(0, column)} {problem}")
     if stored.dtype in (pl.String, pl.Null):
         yield _as_text
     if values.is_in([*cells.TRUE, *cells.FALSE]).all():
         yield _as_truth
     if not len(values):
         yield _as_number
+
+
+def _quoted_bounds(sql: str, column: str) -> list[str]:
+    """The texts in quotes that the condition puts above or below this column."""
+    name, text = re.escape(sql_name(column)), r"(?:(?:date|timestamp)\s+)?'([^']*)'"
+    order, between = r"\s*[<>]=?\s*", r"\s+(?:not\s+)?between\s+"
+    pattern = rf"{name}{order}{text}|{text}{order}{name}|{name}{between}{text}\s+and\s+{text}"
+    return [bound for found in re.findall(pattern, sql, re.IGNORECASE) for bound in found if bound]
+
+
+def _check_dates(sample: Chunk, column: str, bounds: Sequence[str]) -> None:
+    """Dates in any other spelling would be ordered as text, which is not their order."""
+    values = _as_text(sample, column)
+    problem = "is not a date that begins with the year, so --where cannot order it."
+    is_other = ~values.str.contains(_YEAR_FIRST).fill_null(True) & ~cells.is_blank(values)
+    sample.refuse(is_other.fill_null(False).to_numpy(), [column], f"{problem} Write 2024-01-31.")
+    for bound in bounds:
+        if not _SQL_DATE.fullmatch(bound):
+            raise InputError(
+                f"--where cannot compare the dates in {quoted(column)} with {quoted(bound)}. Write "
+                "it as '2024-01-31' or '2024-01-31 09:30:00'."
+            )
 
 
 def _as_stored(chunk: Chunk, column: str) -> pl.Series:

@@ -166,6 +166,9 @@ def names_where(cp, condition, name):
         ("smoker = 'no'", "bc"),
         ("day <= '2024-01-20'", "ab"),
         ("day = '2024-01-05' -- the first", "a"),
+        ("day BETWEEN '2024-01-06' AND '2024-02-01 09:30:00'", "bc"),
+        ("DATE '2024-01-20' > day", "a"),
+        ("name >= 'b'", "bcd"),
         ("big = 9007199254740993", "a"),
         ("name <> 'select age'", "abcd"),
     ],
@@ -194,6 +197,27 @@ def test_a_condition_means_the_same_however_the_values_were_saved(cp, name, cond
 def test_a_bad_condition_exits_2_with_the_cause(refused, condition, cause):
     save("cal.csv", numbered(CASES["sets"], 50).with_columns(day=pl.lit("3/1/2024")))
     refused(f'calibrate cal.csv --where "{condition}"', "--where", cause)
+
+
+@pytest.mark.parametrize(
+    ("values", "condition", "cause"),
+    [
+        (["1 Mar 2024", "9 Feb 2024"], "x >= '2024-03-01'", "'1 Mar 2024' is not a date"),
+        (["45352", "45353"], "DATE '2024-03-01' < x", "'45352' is not a date"),
+        (["2024-03-01", "soon"], "x BETWEEN '2024-03-01' AND '2024-04-01'", "'soon' is not a date"),
+        (["2024-03-01", "2024-04-01"], "x >= '10/03/2024'", "with '10/03/2024'"),
+        (["2024-03-01", "2024-04-01"], "x >= '2024-3-10'", "with '2024-3-10'"),
+        (["9", "40"], "x > '30'", "without quotes"),
+    ],
+)
+def test_dates_and_numbers_are_never_ordered_as_text(refused, values, condition, cause):
+    save("cal.csv", numbered(CASES["sets"], 50).with_columns(x=pl.Series(values * 25)))
+    refused(f'calibrate cal.csv --where "{condition}"', "--where", cause)
+
+
+def test_codes_of_one_length_are_ordered_as_text(cp):
+    save("cal.csv", numbered(CASES["sets"], 50).with_columns(x=pl.Series(["01000", "09000"] * 25)))
+    assert "leaves out 25 of 50" in cp("calibrate cal.csv --where \"x > '02134'\" -o t.json").text
 
 
 def test_an_error_names_the_row_s_place_in_the_file(refused):
