@@ -24,7 +24,8 @@ pytest: $(VENV)/.installed-dev
 	POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 		$(BIN)/pytest -q -n 2 --dist worksteal
 
-# Long simulations, and checks against other tools and the releases. Needs chromium.
+# Long simulations, and checks against other tools and the releases. Needs Chromium,
+# PostgreSQL and Java.
 outside: $(VENV)/.installed-dev
 	$(INSTALL) -e '.[outside]'
 	$(BIN)/pytest -q -n 2 --dist worksteal -m outside

@@ -1,4 +1,4 @@
-"""The tables of docs/cascades.md: python -m benchmarks.routing DATA_FOLDER [TABLE...]"""
+"""The cascades of docs/results.md: python -m benchmarks.routing DATA_FOLDER [TABLE...]"""
 
 import contextlib
 import json

@@ -122,6 +122,13 @@ def _gate(first: AnyFitted, ledger: Ledger) -> Gate:
 def _findings(first: AnyFitted, ledger: Ledger, run: Run, is_adapted: bool) -> Iterator[Finding]:
     for reason in list(ledger.voids)[:1]:
         yield Finding(f"`calibrate` would have voided its guarantee. {reason}", "")
+    if excess(run) > margin(run):
+        other = "another --step" if is_adapted else "another --window, or --adapt"
+        yield Finding(
+            "Over all periods, the rate stayed over its limit.",
+            f"The rows may change faster than the thresholds follow. Try {other}, or calibrate "
+            "for a lower limit than you need.",
+        )
     if ledger.without_threshold:
         yield Finding(
             f"{ledger.without_threshold:,} of the {counted(run.n, 'row')} had no threshold, so "

@@ -158,6 +158,7 @@ def test_the_report_says_whether_it_paid_and_the_gate_holds_the_limit(cp):
     said = cp(f"backtest drift.csv --time day --window 1 --gate strict {views}", 1).text
     assert "Recalibrating helped, but not enough" in said
     assert "not a promise" in said
+    assert "stayed over its limit" in said
     report = json.loads(Path("r.json").read_text())
     assert (report["start"], report["n"], len(report["periods"])) == ("1", 3800, 19)
     assert report["baseline"]["violation_rate"] > 0.4 > 0.15 > report["violation_rate"] > 0.1
@@ -167,11 +168,13 @@ def test_the_report_says_whether_it_paid_and_the_gate_holds_the_limit(cp):
     for view in ("r.html", "r.md", "r.xml"):
         assert "not a promise" in Path(view).read_text()
     assert Path("r.html").read_text().count("<svg") == 2
+    assert "The promise." not in Path("r.html").read_text()
     save("steady.csv", drifting(growth=0))
     assert "was not worth it" in cp("backtest steady.csv --time day --start 10").text
     save("easing.csv", drifting(growth=-0.03))
     said = cp("backtest easing.csv --time day --start 5 --window 2 --gate strict").text
     assert "was worth it" in said
+    assert "stayed over its limit" not in said
     assert "Gate passed" in said
 
 

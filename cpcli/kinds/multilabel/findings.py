@@ -29,7 +29,7 @@ def findings(report: LabelReport, thresholds: LabelThresholds, is_over: bool) ->
         )
     elif behind and not is_over:
         problem = (
-            f"Some labels are far behind. A threshold shared by all finds {report.recall:.0%} of "
+            f"Some labels are far behind. A threshold shared by all finds {report.recall:.1%} of "
             f"the true labels, but {_found(behind, report.is_over_units)}."
         )
         promised = "nothing of misses" if report.loss == "false" else "only an average over labels"
@@ -54,11 +54,11 @@ def findings(report: LabelReport, thresholds: LabelThresholds, is_over: bool) ->
 
 def _found(labels: Sequence[LabelResult], over_units: bool) -> str:
     if over_units:
-        recalls = [f"{label.recall:.0%} for {quoted(label.name)}" for label in labels]
+        recalls = [f"{label.recall:.1%} for {quoted(label.name)}" for label in labels]
         return f"{_first(recalls)}, as means over units"
     return _first(
         [
-            f"{label.found:,} of {label.n:,} for {quoted(label.name)} ({label.recall:.0%})"
+            f"{label.found:,} of {label.n:,} for {quoted(label.name)} ({label.recall:.1%})"
             for label in labels
         ]
     )

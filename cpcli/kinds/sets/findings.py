@@ -47,7 +47,11 @@ def findings(
         found.append(Finding(problem, "Calibrate on more rows, or improve the model."))
     if report.empty_share > 0.01:
         problem = f"{report.empty_share:.1%} of sets are empty, and those cases are referred."
-        found.append(Finding(problem, "To give them the top class, add --non-empty to predict."))
+        choice = (
+            "No class is likely enough for them. With --non-empty they get the top class, and are "
+            "no longer referred, even where it is wrong."
+        )
+        found.append(Finding(problem, choice))
     return found
 
 

@@ -68,7 +68,7 @@ def _sizes(report: SetReport) -> str:
     shown = [f"{row.size}: {rate(row.share)}" for row in rows[:_SIZES]]
     if rest := rows[_SIZES:]:
         shown[-1] = f"more: {rate(sum(row.share for row in [rows[_SIZES - 1], *rest]))}"
-    return "  ".join(shown)
+    return "; ".join(shown)
 
 
 def _figures(report: SetReport) -> list[tuple[str, str]]:
