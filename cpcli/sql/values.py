@@ -104,6 +104,10 @@ def exponential(value: Value) -> Value:
     return call(exp.Exp, case([(value < -300, -300), (value > 300, 300)], value))
 
 
+def lower_case(value: Value) -> Value:
+    return call(exp.Lower, value)
+
+
 def rounded(value: Value) -> Value:
     return call(exp.Round, value)
 

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from datetime import datetime
 from glob import glob
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def postgres():
 def on_postgres(connection, sql, name):
     table = pl.read_parquet(name)
     types = {pl.Float32: "real", pl.Float64: "float8", pl.Boolean: "boolean", pl.Date: "date"}
+    types[pl.Datetime("us")] = "timestamp"
     columns = (
         '"{}" {}'.format(c.replace('"', '""'), "bigint" if t.is_integer() else types.get(t, "text"))
         for c, t in table.schema.items()
@@ -300,3 +302,26 @@ def test_the_real_files(cp, decide, data, name, flags):
     save("cal.parquet", table.gather_every(2))
     cp(f"calibrate cal.parquet {flags} -o t.json")
     check_alike(cp, decide, "all.parquet")
+
+
+@pytest.mark.parametrize("values", [[datetime(2024, 1, 1), datetime(2024, 2, 1)], [1.0, np.nan]])
+def test_groups_that_are_timestamps_or_nan_are_found(cp, decide, values):
+    save("t.parquet", with_extras(NUMBERS(200, 0), 0).with_columns(g=pl.Series(values * 100)))
+    cp("calibrate t.parquet --score absolute --by g -o t.json")
+    check_alike(cp, decide, "t.parquet")
+
+
+def test_groups_that_a_warehouse_may_spell_otherwise_are_warned_of(cp):
+    table = with_extras(NUMBERS(200, 0), 0).with_columns(g=pl.Series(["yes", "no"] * 100))
+    save("t.parquet", table)
+    for column, is_warned in (("g", True), ("dose", True), ("site", False), ("ward", False)):
+        cp(f"calibrate t.parquet --by {column} -o t.json")
+        assert ("by their text" in cp("to-sql -t t.json --table scores").text) == is_warned
+
+
+def test_a_binned_number_that_sql_cannot_read_gets_no_decision(cp):
+    values = pl.Series(["500.5", "1,200.50", "NA", None] * 50)
+    save("t.parquet", with_extras(NUMBERS(200, 0), 0).with_columns(g=values))
+    cp("calibrate t.parquet --score absolute --by g --bins g=1000 -o t.json")
+    rows = on_duckdb(cp("to-sql -t t.json --table scores").out, "t.parquet")
+    assert {row["id"] % 4 for row in rows if row["lower"] is None} == {1}

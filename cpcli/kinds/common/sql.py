@@ -9,16 +9,18 @@ import numpy as np
 
 from cpcli.batches import FLOAT32_ROUNDING, Floats
 from cpcli.formats.thresholds import Thresholds
-from cpcli.messages import InputError, listed, note
+from cpcli.messages import InputError, listed, note, quoted, warn
 from cpcli.names import bin_names
 from cpcli.sql.query import Query
-from cpcli.sql.values import Value, case, combined, to_float32
-from cpcli.tables.checking.cells import MISSING_GROUP
+from cpcli.sql.values import Value, case, combined, lower_case, to_float32
+from cpcli.tables.checking.cells import BLANKS, MISSING_GROUP
 from cpcli.tables.checking.probabilities import value_range
 
 LAST_BITS = 1e-13
 """More than the relative error by which two programs' exponentials and sums can differ. It is
 allowed for like rounding, so that ties with a threshold fall on the same side."""
+_DECIMAL_OR_TIME = re.compile(r"-?\d*[.,]\d+|.*\d\d:\d\d.*")
+_BOOLEAN_PAIRS = ({"yes", "no"}, {"y", "n"}, {"t", "f"})
 
 
 def refuse(what: str, way_out: str) -> NoReturn:
@@ -86,18 +88,38 @@ def spellings(name: str) -> list[str]:
     """The texts that a table's reader takes for this name."""
     if re.fullmatch(r"-?\d+", name):
         return [name, f"{name}.0", f"{name}.00"]
+    if re.fullmatch(r".* \d\d:\d\d:\d\d\.0+", name):  # a stored timestamp
+        return [name, name.rpartition(".")[0]]
     return [name, name.title(), name.upper()] if name in ("true", "false") else [name]
 
 
 def _named(query: Query, column: str, names: Sequence[str]) -> list[tuple[str, Value]]:
     text = query.text(column)
     tests = [(name, text.is_in(spellings(name))) for name in names]
-    return [*tests, (MISSING_GROUP, text.is_null() | text.equals(""))]
+    present = [name for name in names if name != MISSING_GROUP]
+    _warn_of_spellings(column, present)
+    are_numbers = all(re.fullmatch(r"-?[\d.]+", name) for name in present)
+    blanks = ["", "nan", "NaN"] if are_numbers else [""]
+    return [*tests, (MISSING_GROUP, text.is_null() | text.is_in(blanks))]
+
+
+def _warn_of_spellings(column: str, names: Sequence[str]) -> None:
+    """A warehouse may store these as decimals, timestamps or booleans, and print them otherwise."""
+    are_booleans = {name.lower() for name in names} in _BOOLEAN_PAIRS
+    if unsure := [name for name in names if are_booleans or _DECIMAL_OR_TIME.fullmatch(name)]:
+        warn(
+            f"The SQL finds the groups of {quoted(column)} by their text, such as "
+            f"{quoted(unsure[0])}. If the warehouse prints them otherwise, it takes them for "
+            "unseen groups. Compare a sample with the command's own decisions."
+        )
 
 
 def _in_bins(query: Query, column: str, edges: Sequence[float]) -> list[tuple[str, Value]]:
     """The first that is true counts. A float32 is binned as it is printed, so 0.3 is up to 0.3."""
     value, is_narrow = query.number(column), query.is_float32([column])
+    text = query.text(column)
+    # Text such as 1,200.50 is a number to the commands, and must not pass for a missing one.
+    query.require(~value.is_null() | text.is_null() | lower_case(text).is_in(BLANKS))
     tests = []
     for edge in edges:
         narrow = np.float32(edge)

@@ -17,14 +17,14 @@ from cpcli.tables.writers.rows import FORMULA_START
 MISSING_GROUP = "(missing)"
 TRUE = ("1", "true", "yes", "pass", "t", "y", "passed", "success", "correct")
 FALSE = ("0", "false", "no", "fail", "f", "n", "failed", "failure", "incorrect")
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _AMBIGUOUS = "may have a decimal mark or a thousands separator. Write 1.25 or 1250."
 _FEWEST_TO_TELL = 100
 
 
 def is_blank(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().str.to_lowercase().is_in(_BLANKS).fill_null(True)
+    return text.str.strip_chars().str.to_lowercase().is_in(BLANKS).fill_null(True)
 
 
 def parse_numbers(text: pl.Series) -> pl.Series:
