@@ -8,7 +8,16 @@ from cpcli.backtesting.ledger import worst_first
 from cpcli.backtesting.report import excess, margin
 from cpcli.formats.backtest import Backtest, Period, Result, Run
 from cpcli.messages import counted, one_decimal, percent, printable, quoted
-from cpcli.reports.document import NOT_KNOWN, Document, Grid, amount, rate, shown, span
+from cpcli.reports.document import (
+    IN_EACH_GROUP,
+    NOT_KNOWN,
+    Document,
+    Grid,
+    amount,
+    rate,
+    shown,
+    span,
+)
 
 _BRIEF_GROUPS = 6
 
@@ -92,8 +101,10 @@ def _figures(found: Backtest) -> list[tuple[str, str]]:
         )
     figures = [("Tested", f"{rows}."), ("Method", method)]
     if found.unit:
-        how = "count whole units, which are lost if any row is" if found.whole_unit else ""
-        figures.append(("Units", f"Rates {how or 'are means over units'}, by {found.unit}."))
+        said = f"Rates are means over units of {found.unit}."
+        if found.whole_unit:
+            said = f"Rates count whole units of {found.unit}, lost if any row is. {IN_EACH_GROUP}"
+        figures.append(("Units", said))
     limits = "This is a measurement of the past, and not a promise about the future."
     return [*figures, ("Limits", limits)]
 

@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from cpcli.backtesting.timeline import Timeline
-from cpcli.batches import Batch
+from cpcli.batches import Batch, Ints
 from cpcli.formats.backtest import Part, Period, Run
 from cpcli.kinds.protocol import AnyFitted
 from cpcli.messages import InputError, listed
 from cpcli.stats.evaluation import Evaluation, RowSlice
 from cpcli.stats.gates import Question
-from cpcli.stats.losses import Losses, Promises, count_losses
+from cpcli.stats.losses import Losses, Partition, Promises, count_losses
 from cpcli.stats.resampling import WhatIf
 from cpcli.stats.tally import Counts, Tally
 
@@ -28,6 +28,8 @@ class Ledger:
     def __init__(self, first: AnyFitted, question: Question) -> None:
         self._first, self._question = first, question
         self._cells: dict[str, int] = {}
+        self._within: dict[str, Sequence[str]] = {}
+        """Under `--each`: for each cell's name, those of its stratum and of its groups."""
         self._limits: dict[int, Any] = {}
         self._sizes: dict[int, Any] = {}
         self._counts: list[Counts] = []
@@ -54,6 +56,7 @@ class Ledger:
             numbers, promises.levels(thresholds.levels, thresholds.alpha), strict=True
         )
         self._sizes |= zip(numbers, promises.sizes, strict=True)
+        self._within |= _strata_and_groups(promises)
         cells, key = np.array(numbers, np.int32), pl.lit(period).alias("key")
         counts = count_losses(replace(losses, facets={}), batch, pairs=False)
         self._counts.append(
@@ -79,6 +82,13 @@ class Ledger:
         entries = [(cell, rate) for cell in numbers for rate in range(len(first.rates))]
         sizes = np.array([self._sizes[cell] for cell in numbers])
         promises = Promises(first.rates, names, sizes, entries, first.signed)
+        if first.partitions:
+            strata, *groups = map(
+                _numbered, zip(*(self._within[name] for name in names), strict=True)
+            )
+            columns = zip(first.partitions, groups, strict=True)
+            partitions = [Partition(partition.column, *merged) for partition, merged in columns]
+            promises = replace(promises, partitions=partitions, strata=strata[1])
         limits = np.array([self._limits[cell] for cell in (*numbers, _UNSEEN)])
         is_uniform = (limits == self._question.alpha).all()
         question = replace(self._question, limits=None if is_uniform else limits)
@@ -97,14 +107,15 @@ class Ledger:
         evaluation, thresholds = self.evaluation, self._first.thresholds
         parts = [replace(each, name=f"{each.column} {each.name}") for each in evaluation.groups]
         is_finer = len(self._first.promises.cells) > max(1, len(thresholds.groups))
-        is_crossed = len(thresholds.group_columns) > 1
-        if (is_finer or is_crossed) and not thresholds.settings.each:
+        is_crossed = len(thresholds.crossed_columns) + bool(thresholds.settings.each) > 1
+        if is_finer or is_crossed:
             parts += evaluation.apart
         return parts
 
     def run(self, timeline: Timeline) -> Run:
         evaluation, periods = self.evaluation, []
-        of_periods = evaluation.by_trial(evaluation.frame)
+        promised = evaluation.as_promised[0]
+        of_periods = promised.by_trial(promised.frame)
         for number, (span, rows) in enumerate(zip(timeline.periods, of_periods, strict=True)):
             time, last_time = timeline.spelled(span)
             known = self._calibration_rows[number]
@@ -117,6 +128,24 @@ class Ledger:
             worst_period=next(iter(worst_first(periods)), None),
             groups=worst_first([Part(**_result(each), name=each.name) for each in self.parts]),
         )
+
+
+def _strata_and_groups(promises: Promises) -> dict[str, Sequence[str]]:
+    """By name, since the numbers of cells change as new groups appear."""
+    if promises.strata is None:
+        return {}
+    merged = [(promises.stratum_names, promises.strata)]
+    merged += [(partition.cells, partition.of_cell) for partition in promises.partitions]
+    return {
+        name: [names[of_cell[cell]] for names, of_cell in merged]
+        for cell, name in enumerate(promises.cells)
+    }
+
+
+def _numbered(names: Sequence[str]) -> tuple[list[str], Ints]:
+    """The distinct names, and each name's number among them. Unseen groups come last."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    return list(numbers), np.array([*map(numbers.get, names), len(numbers)], np.int32)
 
 
 def worst_first(results: Sequence[Any]) -> list[Any]:

@@ -123,7 +123,7 @@ def _findings(first: AnyFitted, ledger: Ledger, run: Run, is_adapted: bool) -> I
     for reason in list(ledger.voids)[:1]:
         yield Finding(f"`calibrate` would have voided its guarantee. {reason}", "")
     if excess(run) > margin(run):
-        other = "another --step" if is_adapted else "another --window, or --adapt"
+        other = "another --step" if is_adapted else "another --window"
         yield Finding(
             "Over all periods, the rate stayed over its limit.",
             f"The rows may change faster than the thresholds follow. Try {other}, or calibrate "

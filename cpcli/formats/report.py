@@ -213,6 +213,8 @@ class Report(Record, frozen=True, kw_only=True, tag_field="kind"):
     whole_unit: bool = False
     """Rates, and the counts beside them, are of units: one is lost if any of its rows is. A unit
     counts once in each class or group that has a promise of its own."""
+    whole_unit_in_groups: bool = False
+    """With `whole_unit`: there are several such classes or groups."""
     basis: Literal["measured", "assumed", "bounded"] = "measured"
     """Of `violation_rate`. A bounded one is null, and lies within `violation_range`."""
     violation_range: Interval | None = None

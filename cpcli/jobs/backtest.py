@@ -105,6 +105,8 @@ def _opened(
     time = joined_times((each.slices[columns.time] for each in batches), columns.time)
     known = joined_times((each.slices[columns.known] for each in batches), columns.known, "--known")
     _warn_of_label_times(columns, time, known)
+    if config.template.settings.whole_unit:
+        _warn_of_partial_units(batches, known)
     groups = None
     if config.template.group_columns and not config.template.settings.each:
         groups = pl.concat(each.groups for each in batches if each.groups is not None)
@@ -124,14 +126,34 @@ def _opened(
     return Past(*reading), timeline, candidates
 
 
+def _are_whole_days(times: pl.Series) -> bool:
+    return times.dtype.is_temporal() and bool((times == times.dt.truncate("1d")).all())
+
+
 def _warn_of_label_times(columns: TimeColumns, time: pl.Series, known: pl.Series) -> None:
     name = quoted(columns.known)
     if blank := known.null_count():
         warn(f"{name} is blank in {counted(blank, 'row')}, whose labels no calibration uses.")
+    if _are_whole_days(known) and not _are_whole_days(time):
+        warn(
+            f"{name} has no time of day, so each label is taken as known from the start of its "
+            "day, and may decide rows that came before it. Add the time, or give the next day."
+        )
     if early := int(np.count_nonzero(as_numbers(known) < as_numbers(time))):
         warn(
             f"In {counted(early, 'row')}, {name} is before {quoted(columns.time)}. Such a label "
             "helps to decide its own row, which flatters the result. Leave them out with --where."
+        )
+
+
+def _warn_of_partial_units(batches: Sequence[KeyedBatch], known: pl.Series) -> None:
+    units = np.concatenate([each.unit_keys for each in batches if each.unit_keys is not None])
+    by_unit = pl.DataFrame({"unit": units, "known": known}).group_by("unit").n_unique()
+    if spread := int((by_unit["known"] > 1).sum()):
+        warn(
+            f"In {spread:,} of {counted(len(by_unit), 'unit')}, the labels come at different "
+            "times. A calibration then holds only parts of some units, and covers too few whole "
+            "ones. Give --known a column with the time of each unit's last label."
         )
 
 

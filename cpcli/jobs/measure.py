@@ -90,6 +90,7 @@ def measure(fitted: AnyFitted, table: Table, context: Context) -> Measurement:
         **_rate_fields(rates, bool(question.unit), gated.assumed),
         "mean_over": "units" if question.over_units else "rows",
         "whole_unit": question.whole_units,
+        "whole_unit_in_groups": question.whole_units and len(fitted.promises.cells) > 1,
         "mean_limit": rates[0].limit if fitted.as_gated.settings.group_alpha else None,
         "unit": question.unit,
         "units": unit_count,

@@ -7,7 +7,16 @@ from cpcli.formats.state import TestKind
 from cpcli.messages import counted, printable
 from cpcli.monitor import summary
 from cpcli.monitor.cautions import CHOSEN_LABELS
-from cpcli.reports.document import NOT_KNOWN, Document, Grid, amount, rate, shown, span
+from cpcli.reports.document import (
+    IN_EACH_GROUP,
+    NOT_KNOWN,
+    Document,
+    Grid,
+    amount,
+    rate,
+    shown,
+    span,
+)
 
 TESTS: dict[TestKind, str] = {"violation": "with labels", "shift": "of outputs"}
 
@@ -25,7 +34,8 @@ def describe(history: History, memory: str) -> Document:
         if promised.n
     ]
     if history.whole_unit:
-        figures.append(("Units", f"Rates count whole units of {history.unit}, lost if any row is."))
+        counts = f"Rates count whole units of {history.unit}, lost if any row is."
+        figures.append(("Units", f"{counts} {IN_EACH_GROUP}"))
     elif history.unit_violation_rate is not None:
         both = f"{rate(history.unit_violation_rate)} over units of {history.unit}"
         figures.append(("Units", f"{both}; {rate(history.pooled_violation_rate)} pooled over rows"))

@@ -87,7 +87,8 @@ class _Cells(NamedTuple):
 def _in_cells(
     state: MonitorState, watch: Watch, tested: Tested, cells: _Cells, budget: float, adapting: bool
 ) -> Iterator[Signal]:
-    rows, names, rates = tested.rows, cells.promises.cells, watch.rates
+    rows = watch.in_merged_cells(tested.rows, cells.of_cell)
+    names, rates = cells.promises.cells, watch.rates
     apart, of_row = names if len(names) > 1 else [], cells.of_cell[rows.cells]
     together = bool(apart and state.unit)
     bounds_per_rate = len(names) + 1 if together else len(names)
@@ -97,7 +98,7 @@ def _in_cells(
     for rate, name in enumerate(rates):
         counted = np.flatnonzero(rows.counted[:, rate] & (of_row < len(names)))
         # Units weigh differently overall than in a cell, so the overall rate has its own bound.
-        least = _measured(watch, True, rate, risk, tested.partial) if together else 0.0
+        least = _measured(watch, cells, True, rate, risk, tested.partial) if together else 0.0
         slices = [(name, counted, least, level / 2 if apart else level)]
         slices += [
             (f"{name} in {apart[c]}", counted[of_row[counted] == c], 0, level / 2 / len(apart))
@@ -127,13 +128,15 @@ def _cell_bounds(
     rate_bounds = levels if promises.signed else bounds.promised(sizes, levels, risk, graded)
     for cell, rate in np.ndindex(sizes.shape) if state.unit or promises.signed else ():
         in_cell = cells.of_cell[watch.reference.cells] == cell
-        found = _measured(watch, in_cell, rate, risk, tested.partial)
+        found = _measured(watch, cells, in_cell, rate, risk, tested.partial)
         rate_bounds[cell, rate] = max(float(rate_bounds[cell, rate]), found)
     return rate_bounds
 
 
-def _measured(watch: Watch, among: Bools | bool, rate: int, risk: float, partial: bool) -> float:
-    reference = watch.reference
+def _measured(
+    watch: Watch, cells: _Cells, among: Bools | bool, rate: int, risk: float, partial: bool
+) -> float:
+    reference = watch.in_merged_cells(watch.reference, cells.of_cell)
     counted = reference.counted[:, rate] & among
     if watch.fitted.promises.signed:
         return bounds.of_differences(

@@ -179,6 +179,8 @@ def _recorded(
     thresholds = state.adaptation.thresholds[:SHOWN_THRESHOLDS] if state.adaptation else []
     periods = history.with_decisions(state.history, places[is_new], rows.price[is_new], thresholds)
     sampled = watch.thresholds.settings.one_row_a_unit
+    _, of_cell = watch.fitted.promises.as_promised[0]  # as for the overall rate of `evaluate`
+    rows = watch.in_merged_cells(rows, of_cell)
     return replace(state, history=history.with_losses(periods, places, rows, watch.rates, sampled))
 
 

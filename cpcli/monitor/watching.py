@@ -217,12 +217,20 @@ class Watch:
             return _with_losses(found, losses) if losses else found
 
         found = Observed.join(rows.map(observe), self.time)
-        return _as_whole_units(found) if self.thresholds.settings.whole_unit else found
+        whole_unit = self.thresholds.settings.whole_unit
+        return _as_whole_units(found, found.cells) if whole_unit else found
+
+    def in_merged_cells(self, rows: Observed, of_cell: Ints) -> Observed:
+        """The rows' losses for one item of `Promises.as_promised`. Under `--each`, a whole unit is
+        lost in a group if it is lost in any of the group's combinations."""
+        if self.thresholds.settings.whole_unit and self.thresholds.settings.each:
+            return _as_whole_units(rows, of_cell[rows.cells])
+        return rows
 
 
-def _as_whole_units(rows: Observed) -> Observed:
+def _as_whole_units(rows: Observed, cells: Ints) -> Observed:
     """Each row takes the highest loss of its unit in its cell, which so becomes their mean too."""
-    frame = pl.DataFrame({"unit": rows.units, "cell": rows.cells})
+    frame = pl.DataFrame({"unit": rows.units, "cell": cells})
     highest = pl.max("lost").over("unit", "cell")
     worst = [
         frame.with_columns(lost=lost).select(highest).to_series().to_numpy()

@@ -22,6 +22,7 @@ from cpcli.formats.report import (
 from cpcli.messages import one_decimal, percent, printable
 from cpcli.stats.rank import complement
 
+IN_EACH_GROUP = "A unit counts once in each class or group that has a promise of its own."
 NOT_KNOWN = "n/a"
 
 
@@ -109,8 +110,9 @@ def document(
         )
         if report.whole_unit:
             rates = (
-                f"{report.units:,} of {report.unit}. Rates count whole units, which are lost if "
-                f"any row is; of the rows, {rate(report.pooled_violation_rate)} are lost"
+                f"{report.units:,} of {report.unit}. Rates count whole {whole_units(report)} "
+                f"as lost if any row is; of the rows, {rate(report.pooled_violation_rate)} "
+                "are lost"
             )
         figures = [*figures[:1], ("Units", rates), *figures[1:]]
     return Document(
@@ -186,6 +188,13 @@ def against_target(report: Report, coverage: float) -> str:
         relation = "within noise of" if report.gate.verdicts.get("significant") else "short of"
     said = f"{one_decimal(coverage, target)} {{}}{'' if report.whole_unit else as_mean(report)}"
     return f"{said}, {relation} the {percent(target)} target"
+
+
+def whole_units(report: Report) -> str:
+    """What a rate is a share of, under `--whole-unit`."""
+    if report.whole_unit_in_groups:
+        return "units, taken in each class or group separately,"
+    return "units"
 
 
 def as_mean(report: Report) -> str:

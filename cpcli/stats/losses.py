@@ -50,6 +50,7 @@ class Promises:
     strata: Ints | None = None
     """With overlapping groups, what each cell would be without them: its class or `--by` group.
     Like `sizes`, it ends with unseen groups."""
+    stratum_names: Sequence[str] = ()
 
     def merged(self, partition: Partition) -> Promises:
         """The promises within the cells of one partition."""

@@ -293,3 +293,28 @@ def test_narrower_intervals_are_not_worth_a_rate_above_the_limit(cp, misses, is_
     assert (report["violation_rate"], report["baseline"]["violation_rate"]) == (misses / 200, 0)
     assert report["price"] < report["baseline"]["price"]
     assert report["worth_it"] == is_worth_it
+
+
+def test_the_gate_holds_a_class_s_level_in_each_overlapping_group(cp):
+    """A tenth of the rows are positive. From day 2 on, a fifth of those get a probability of 0."""
+    random, row = np.random.default_rng(0), np.arange(9000)
+    is_positive, day = row % 10 == 0, row // 3000
+    p = random.uniform(0.01, 0.49, len(row)) + 0.5 * is_positive
+    p[is_positive & (day == 2) & (random.random(len(row)) < 0.2)] = 0
+    groups = {"a": random.integers(2, size=len(row)), "b": random.integers(2, size=len(row))}
+    label = np.where(is_positive, "pos", "neg")
+    save("t.csv", {"label": label, "p_pos": p, "p_neg": 1 - p, "day": day} | groups)
+    line = "backtest t.csv --time day --start 2 --alpha 0.4 --alpha-for pos=0.02 --each a,b"
+    checks = cp(f"{line} --gate strict -o -", 1).json["gate"]["checks"]
+    of_class = [check for check in checks if check["limit"] == pytest.approx(0.02)]
+    assert len(of_class) == 4
+    assert all(0.1 < check["value"] < 0.35 for check in of_class)
+
+
+def test_labels_dated_by_the_day_beside_times_of_day_are_warned_of(cp):
+    start, table = datetime(2024, 1, 1), drifting(growth=0)
+    at = pl.Series([start + timedelta(days=day, hours=6) for day in table["day"]])
+    table = table.with_columns(at=at, came=(at + timedelta(days=1)).dt.date(), on=at.dt.date())
+    save("t.csv", table)
+    assert "no time of day" in cp("backtest t.csv --time at --known came").text
+    assert "no time of day" not in cp("backtest t.csv --time on --known came").text

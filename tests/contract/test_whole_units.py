@@ -183,3 +183,54 @@ def test_whole_flu_forecasts(cp, data):
     print(found["violation_rate"], found["price"])
     assert 1 - found["violation_rate"] == pytest.approx(0.900, abs=0.003)
     assert found["price"] == pytest.approx(723, rel=0.02)
+
+
+def crossed_units(units, seed, wild=0.0):
+    """Each unit has a row in each combination of `a` and `b`. `wild` is the share of rows that no
+    interval holds."""
+    random = np.random.default_rng(seed)
+    unit, place = np.divmod(np.arange(8 * units), 8)
+    label = random.normal(size=len(unit)) + 99 * (random.random(len(unit)) < wild)
+    groups = {"a": np.array(["x", "y"])[place % 2], "b": np.array(list("pqrs"))[place // 2]}
+    return pl.DataFrame({"u": unit + 10_000 * seed, "prediction": 0.0, "label": label} | groups)
+
+
+def lost_units(rows, column):
+    """For each value of the column, the share of units with a label outside its interval."""
+    lost = ~pl.col("label").cast(float).is_between("lower", "upper")
+    return dict(
+        rows.group_by(column, "u").agg(lost.any()).group_by(column).agg(pl.mean("label")).rows()
+    )
+
+
+def test_under_each_a_unit_is_lost_in_a_group_if_in_any_of_its_combinations(cp):
+    flags = "--unit u --whole-unit --each a,b --alpha 0.1"
+    old, new = crossed_units(600, 0), crossed_units(1000, 1, wild=0.05)
+    save("old.csv", old)
+    save("new.csv", new)
+    cp(f"calibrate old.csv {flags} -o t.json")
+    cp("predict new.csv -t t.json --keep u,a,label -o rows.parquet")
+    expected = lost_units(pl.read_parquet("rows.parquet"), "a")
+    overall = np.mean(list(expected.values()))
+    assert overall > 0.2  # though under 10% in each combination
+
+    found = cp("evaluate new.csv -t t.json -o -").json
+    assert found["violation_rate"] == pytest.approx(overall)
+    assert "in each class or group separately" in found["headline"]
+    watched = cp("monitor new.csv -t t.json --calibration old.csv --state s.json -o -", 1).json
+    assert watched["violation_rate"] == pytest.approx(overall)
+    save("same.csv", crossed_units(1000, 2))
+    cp("monitor same.csv -t t.json --calibration old.csv --state other.json")
+
+    save("both.csv", pl.concat([old.with_columns(day=0), new.with_columns(day=1)]))
+    run = cp(f"backtest both.csv --time day {flags} --gate strict -o -", 1)
+    assert "different times" not in run.text
+    groups = {each["name"]: each["violation_rate"] for each in run.json["groups"]}
+    assert [groups["a x"], groups["a y"]] == pytest.approx([expected["x"], expected["y"]])
+    assert run.json["periods"][0]["violation_rate"] == pytest.approx(overall)
+
+
+def test_a_backtest_warns_where_it_would_calibrate_on_parts_of_units(cp):
+    save("t.csv", crossed_units(200, 0).with_columns(day=pl.int_range(pl.len()) // 100))
+    said = cp("backtest t.csv --time day --start 8 --unit u --whole-unit").text
+    assert "In 8 of 200 units, the labels come at different times" in said

@@ -2,7 +2,7 @@
 
 from cpcli.kinds.cascade.schema import TierReport
 from cpcli.messages import one_decimal, percent, quoted
-from cpcli.reports.document import as_mean
+from cpcli.reports.document import as_mean, whole_units
 
 _A_RANGE = ". The table lacks outcomes that would show it exactly."
 _RISKS = {
@@ -65,7 +65,8 @@ def _risk(report: TierReport) -> str:
     said = (_GRADED_RISKS if report.graded else _RISKS)[report.risk].format(found)
     said += as_mean(report)
     if report.whole_unit:
-        said = _RISKS[report.risk].replace("of tasks", "of units have tasks that").format(found)
+        of_units = f"of {whole_units(report)} have tasks that"
+        said = _RISKS[report.risk].replace("of tasks", of_units).format(found)
     said = f"{said}, where the limit is {percent(report.limit)}"
     return said + _A_RANGE if report.violation_range else f"{said}."
 

@@ -45,7 +45,8 @@ def with_overlap(
         groups = (f"{column} {each[place]}" for each in values)
         names = [", ".join(filter(None, pair)) for pair in zip(within, groups, strict=True)]
         partitions.append(Partition(column, *merged(names)))
-    return replace(promises, partitions=partitions, strata=merged(within)[1])
+    stratum_names, strata = merged(within)
+    return replace(promises, partitions=partitions, strata=strata, stratum_names=stratum_names)
 
 
 def refuse_each(choices: Choices, rule: str) -> None:

@@ -18,6 +18,7 @@ from cpcli.reports.document import (
     span,
     spread,
     what_if_grids,
+    whole_units,
 )
 from cpcli.reports.slices import SliceTable, coverage_measure, coverage_slice
 
@@ -108,7 +109,7 @@ def _figures(report: IntervalReport) -> list[tuple[str, str]]:
 def _headline(report: IntervalReport) -> str:
     hold = "of intervals hold the true value"
     if report.whole_unit:
-        hold = "of units have the true value in all their intervals"
+        hold = f"of {whole_units(report)} have the true value in all their intervals"
     covered = against_target(report, report.coverage).format(hold)
     if report.mean_margin is not None:
         return (

@@ -14,6 +14,7 @@ from cpcli.reports.document import (
     span,
     spread,
     what_if_grids,
+    whole_units,
 )
 from cpcli.reports.operating import points_grids
 from cpcli.reports.slices import Measure, SliceRate, SliceTable
@@ -76,7 +77,7 @@ def _headline(report: LabelReport) -> str:
     found = one_decimal(report.violation_rate, report.limit)
     lost += as_mean(report)
     if report.whole_unit:
-        lost = "of the units with true labels have one missed"
+        lost = f"of {whole_units(report)} have a true label missed, of those that have any"
     return f"{flags}. {found} {lost}, where {percent(report.limit)} are allowed."
 
 

@@ -17,6 +17,7 @@ from cpcli.reports.document import (
     rate,
     span,
     spread,
+    whole_units,
 )
 from cpcli.reports.operating import headline, points_grids
 from cpcli.reports.slices import SliceTable, coverage_measure, coverage_slice
@@ -121,7 +122,7 @@ def _headline(report: SetReport) -> str:
         )
     hold = "of sets hold the true class"
     if report.whole_unit:
-        hold = "of units have the true class in all their sets"
+        hold = f"of {whole_units(report)} have the true class in all their sets"
     covered = against_target(report, report.coverage).format(hold)
     if report.mean_limit is None and any(each.target for each in report.classes):
         usual = complement(report.alpha)
