@@ -15,7 +15,6 @@ from cpcli.lazy import pl
 from cpcli.messages import InputError, listed, quoted
 from cpcli.names import nearest
 from cpcli.tables.checking import cells
-from cpcli.tables.checking.text_types import whole_numbers
 from cpcli.tables.checking.times import times
 from cpcli.tables.chunk import Chunk
 from cpcli.tables.table import Table
@@ -29,6 +28,8 @@ _DAY_OR_MONTH_FIRST = r"^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b"
 _YEAR_FIRST = r"^\d{4}[-/]\d\d?[-/]\d"
 _SQL_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d.*)?")
 _ORDERS = re.compile(r"<(?!>)|(?<!<)>|\bbetween\b", re.IGNORECASE)
+_CHAINED = re.compile(r"[<>]=?\s*x\s*[<>]")
+"""Such as `30 < age < 50`, once each quoted name or string is replaced by x."""
 
 Reading = Callable[[Chunk, str], "pl.Series"]
 
@@ -49,6 +50,11 @@ class Condition:
         So in a CSV, `zip = '02134'` compares text and `age > 9` numbers.
         """
         sql, columns = _with_exact_names(table, text)
+        if _CHAINED.search(_WORD.sub(lambda word: word[0] if word[3] else "x", sql)):
+            raise InputError(
+                f"--where {quoted(text, 200)} has two comparisons in a row, which SQL does not "
+                "read as a range. Join them with AND, or use BETWEEN."
+            )
         sample = table.first_chunk(columns)
         possible = [list(_readings(sample, column, sql)) for column in columns]
         errors = []
@@ -131,6 +137,9 @@ def as_compared(chunk: Chunk, column: str) -> pl.Series:
 def _readings(sample: Chunk, column: str, sql: str) -> Iterator[Reading]:
     """The ways in which a column can be read, the likeliest first."""
     stored = sample.series(column)
+    if stored.dtype in (pl.Date, pl.Datetime):
+        yield _as_time
+        return
     if stored.dtype.is_temporal() or stored.dtype.is_nested():
         yield _as_stored
         return
@@ -144,7 +153,11 @@ def _readings(sample: Chunk, column: str, sql: str) -> Iterator[Reading]:
         _check_dates(sample, column, bounds)
         yield _as_time
         return
-    if stored.dtype != pl.String and stored.dtype != pl.Null:
+    if stored.dtype.is_numeric():
+        yield _as_number
+    elif stored.dtype == pl.Boolean:
+        yield _as_truth
+    elif stored.dtype != pl.String and stored.dtype != pl.Null:
         yield _as_stored
     elif len(values) and values.is_in(["true", "false"]).all():
         yield _as_truth
@@ -191,7 +204,7 @@ def _as_stored(chunk: Chunk, column: str) -> pl.Series:
     values = chunk.series(column)
     if values.dtype.is_float():
         return values.fill_nan(None)  # in SQL, NaN would be above every number
-    return values.cast(pl.Datetime("us")) if values.dtype == pl.Date else values
+    return values
 
 
 def _as_text(chunk: Chunk, column: str) -> pl.Series:
@@ -199,8 +212,11 @@ def _as_text(chunk: Chunk, column: str) -> pl.Series:
 
 
 def _as_number(chunk: Chunk, column: str) -> pl.Series:
-    whole = whole_numbers(cells.as_text(chunk, column).str.strip_chars())
-    if whole is not None:
+    if chunk.series(column).dtype.is_numeric():  # a table's files may differ in format
+        return _as_stored(chunk, column)
+    text = cells.as_text(chunk, column).str.strip_chars()
+    whole = text.cast(pl.Int64, strict=False)
+    if (whole.is_not_null() | cells.is_blank(text)).all():  # a float would round long ones
         return whole
     return pl.Series(cells.amounts(chunk, [column])[:, 0]).fill_nan(None)
 
@@ -211,6 +227,9 @@ def _as_truth(chunk: Chunk, column: str) -> pl.Series:
 
 
 def _as_time(chunk: Chunk, column: str) -> pl.Series:
+    """In UTC."""
+    if (stored := chunk.series(column)).dtype in (pl.Date, pl.Datetime):
+        return stored.cast(pl.Datetime("us"))
     present = np.flatnonzero(~cells.is_blank(cells.as_text(chunk, column)).to_numpy())
     blank = pl.repeat(None, len(chunk), dtype=pl.Datetime("us"), eager=True)
     return blank.scatter(present, times(chunk.only(present), column)) if len(present) else blank

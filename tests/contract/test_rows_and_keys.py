@@ -1,7 +1,9 @@
 """`--where`, ids of several columns, `--join-on` and `--same-order`, for every kind."""
 
+from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -190,6 +192,7 @@ def test_a_condition_means_the_same_however_the_values_were_saved(cp, name, cond
         ("number < sum(number) OVER ()", "one row at a time"),
         ("number IN (SELECT 1)", "one row at a time"),
         ("number < 0", "No row"),
+        ("3 < number <= 9", "use BETWEEN"),
         ("day > '2024-01-01'", "day or month first"),
         ("", "sql parser error"),
     ],
@@ -213,6 +216,30 @@ def test_a_bad_condition_exits_2_with_the_cause(refused, condition, cause):
 def test_dates_and_numbers_are_never_ordered_as_text(refused, values, condition, cause):
     save("cal.csv", numbered(CASES["sets"], 50).with_columns(x=pl.Series(values * 25)))
     refused(f'calibrate cal.csv --where "{condition}"', "--where", cause)
+
+
+@pytest.mark.parametrize("files", ["a.csv b.parquet", "b.parquet a.csv"])
+@pytest.mark.parametrize(
+    "condition",
+    ["narrow <= 0.3", "long = 1152921504606846977", "at < '2024-01-02'", "early", "site = 'a'"],
+)
+def test_a_condition_means_the_same_in_each_of_a_table_s_formats(cp, files, condition):
+    """Each condition keeps the even rows. In UTC, the odd rows are on the next day."""
+    at = pl.Series([datetime(2024, 1, 1, 12), datetime(2024, 1, 1, 22)] * 20)
+    table = pl.DataFrame(
+        {
+            "prediction": np.arange(40.0),
+            "label": np.arange(40.0) + np.random.default_rng(0).normal(size=40),
+            "narrow": pl.Series([0.3, 0.4] * 20, dtype=pl.Float32),
+            "long": [2**60 + 1, 2**60] * 20,
+            "at": at.dt.replace_time_zone("America/New_York"),
+            "early": [True, False] * 20,
+            "site": ["a", "b"] * 20,
+        }
+    )
+    save("a.csv", table[:20])
+    save("b.parquet", table[20:])
+    assert "leaves out 20 of 40" in cp(f'calibrate {files} --where "{condition}" -o t.json').text
 
 
 def test_codes_of_one_length_are_ordered_as_text(cp):

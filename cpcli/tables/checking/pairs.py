@@ -30,7 +30,7 @@ def holds_pairs(table: Table, column: str) -> bool:
         return isinstance(kind.value_type, pa.StructType) and kind.value_type.num_fields == 2
     if not is_text(kind):
         return False
-    return bool(_START.match(table.first_chunk([column]).series(column)[0] or ""))
+    return bool(_START.match(cells.as_text(table.first_chunk([column]), column)[0] or ""))
 
 
 def pair_names(table: Table, column: str) -> list[str]:

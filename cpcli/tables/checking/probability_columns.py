@@ -232,7 +232,7 @@ def _pair_columns(table: Table, free: Sequence[str]) -> list[str]:
     lists = [column for column in free if is_list(table.types[column])]
     if texts:
         chunk = table.first_chunk(texts)
-        lists += [c for c in texts if (chunk.series(c)[0] or "").lstrip().startswith("[")]
+        lists += [c for c in texts if (cells.as_text(chunk, c)[0] or "").lstrip().startswith("[")]
     return [column for column in lists if holds_pairs(table, column)]
 
 
@@ -250,9 +250,8 @@ def _lists(table: Table, columns: Sequence[str]) -> list[str]:
     found += [c for c in columns if cells.is_spark_vector(table.types[c])]
     if texts := [column for column in columns if is_text(table.types[column])]:
         chunk = table.first_chunk(texts)
-        found += [
-            c for c in texts if re.match(r"[\s\[]*\[\s*([-+.\d]|np\.)", chunk.series(c)[0] or "")
-        ]
+        firsts = {column: cells.as_text(chunk, column)[0] or "" for column in texts}
+        found += [c for c in texts if re.match(r"[\s\[]*\[\s*([-+.\d]|np\.)", firsts[c])]
     return found
 
 
