@@ -67,8 +67,13 @@ def gate(fitted: AnyFitted, evaluation: Evaluation, gated: Gated, doubts: list[s
     thresholds = fitted.thresholds
     in_full, promised, scope = list(gated.always), [*evaluation.apart, *gated.further], ""
     absent = evaluation.absent_cells
-    if fitted.as_gated.settings.group_alpha:  # then the rate over all rows has no level of its own
-        in_full += _without(evaluation.apart, in_full)
+    if levels := fitted.as_gated.settings.group_alpha:
+        # The rate over all rows then has no level of its own.
+        if not question.each:
+            in_full += _without([*evaluation.apart, *_with_own_level(absent, question)], in_full)
+        if len(thresholds.group_columns) > 1:  # a group's cells may each be too small to tell
+            columns = {column.casefold() for column in levels}
+            promised += [g for g in evaluation.groups if (g.column or "").casefold() in columns]
     if question.each:
         scope = "Every part was checked in full (--gate-each)."
         if len(thresholds.group_columns) == 1 and len(thresholds.groups) == len(cells):
@@ -77,12 +82,14 @@ def gate(fitted: AnyFitted, evaluation: Evaluation, gated: Gated, doubts: list[s
             promised += absent
         in_full += _without([*gated.each, *_without(promised, gated.each)], gated.always)
         promised = []
-    elif promised := _without(promised, gated.always):
-        scope = "Each further part" if len(gated.always) > 1 else "Each part"
+    elif promised := _without(promised, in_full):
+        scope = "Each further part" if len(in_full) > 1 else "Each part"
         scope += " with a promise of its own was checked only for a significant shortfall"
         if absent:
             scope += f", and {listed((each.name for each in absent), 3)} had no rows"
         scope += "." if question.gate == "significant" else "; --gate-each checks them in full."
+    elif absent and levels:
+        scope = f"There were no rows in {listed((each.name for each in absent), 3)}."
     if question.gate in ("strict", "significant"):  # `certified` fails without evidence
         _refuse_untested(evaluation, gated.always)
     caps = []
@@ -95,6 +102,10 @@ def gate(fitted: AnyFitted, evaluation: Evaluation, gated: Gated, doubts: list[s
     )
     asking = partial(flag_for, thresholds)
     return judge(question.gate, checked, others, caps, doubts, scope, asking, gated.assumed)
+
+
+def _with_own_level(slices: Sequence[RowSlice], question: Question) -> list[RowSlice]:
+    return [each for each in slices if any(item.limit != question.alpha for item in each.evidence)]
 
 
 def _refuse_untested(evaluation: Evaluation, always: Sequence[RowSlice]) -> None:

@@ -352,3 +352,32 @@ def test_a_class_of_that_name_wins_and_an_unknown_group_is_refused(cp, refused):
     refused("calibrate t.csv --alpha-for site:soth=0.2", "Did you mean 'south'?")
     save("tiers.csv", tier_table(100))
     refused("calibrate tiers.csv --alpha-for gold=0.2", "COL:VALUE")
+
+
+def plans(rows, seed, gold_spread=1.0):
+    random, row = np.random.default_rng(seed), np.arange(rows)
+    label = random.normal(size=rows) * np.where(row % 2, gold_spread, 1)
+    plan = np.array(["free", "gold"])[row % 2]
+    return pl.DataFrame({"prediction": 0.0, "label": label, "plan": plan, "week": row // 2 % 20})
+
+
+def test_a_group_with_its_own_level_is_checked_once_and_needs_rows_to_be_certified(cp):
+    save("cal.csv", plans(4000, 0))
+    save("test.csv", plans(4000, 1))
+    save("free.csv", plans(4000, 1).filter(plan="free"))
+    cp("calibrate cal.csv --alpha 0.1 --alpha-for plan:gold=0.02 -o t.json")
+    for flags in ("", "--gate-each"):
+        gate = cp(f"evaluate test.csv -t t.json --gate significant {flags} -o -").json["gate"]
+        assert sorted(check["limit"] for check in gate["checks"]) == pytest.approx(
+            [0.02, 0.06, 0.1]
+        )
+    assert "gold" in cp("evaluate free.csv -t t.json --alpha 0.2 --gate certified", 1).text
+    cp("evaluate free.csv -t t.json --gate significant")
+
+
+def test_a_group_with_its_own_level_is_checked_whole_where_another_column_divides_it(cp):
+    save("cal.csv", plans(4000, 0))
+    save("test.csv", plans(4000, 1, gold_spread=1.15))
+    cp("calibrate cal.csv --alpha 0.2 --alpha-for plan:gold=0.02 --each week -o t.json")
+    checks = cp("evaluate test.csv -t t.json --gate significant -o -", 1).json["gate"]["checks"]
+    assert [check["name"] for check in checks if not check["passed"]] == ["plan gold"]
