@@ -41,7 +41,7 @@ def _check_skipped(fitted: AnyFitted, table: Table, context: Context) -> Selecti
     outputs_of, lookup = monitored(fitted).model_outputs, fitted.lookup
 
     def sums(batch: KeyedBatch) -> pl.DataFrame:
-        keys = {"cell": lookup.cells(batch), "unit": batch.unit_keys}
+        keys = {"cell": lookup.strata(batch), "unit": batch.unit_keys}
         keys["chosen"] = np.broadcast_to(batch.is_labelled(), batch.size)
         rows = pl.DataFrame({name: key for name, key in keys.items() if key is not None})
         return pl.concat(

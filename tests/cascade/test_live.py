@@ -245,8 +245,8 @@ def test_steps_end_at_route_s_answer_and_skip_idle_tiers(cp, stream, method):
     assert router.should_escalate("large", 0.0) == ("--abstain" in method)
 
 
-def start_server():
-    line = [*CPCLI, "route", "-", "--stream", "--reload", "-t", "t.json"]
+def start_server(*flags):
+    line = [*CPCLI, "route", "-", "--stream", "--reload", "-t", "t.json", *flags]
     return subprocess.Popen(line, stdin=-1, stdout=-1, stderr=-1, text=True)
 
 
@@ -319,3 +319,34 @@ def test_compare_says_whether_a_tier_is_worth_having(cp, refused, layout):
     assert 0 < saving["interval"][0] < saving["saving"] and none["interval"][0] <= 0
     assert useful["headline"].startswith("'medium' is worth having")
     refused(f"{line} --costs 1,2,20 --without huge", "--without takes one of")
+
+
+def test_audits_count_at_their_measured_cost(cp, calibrated):
+    """The last tier costs twice its price, and the log has the cost of each tier that ran."""
+    cp(f"calibrate cal.parquet --method cascade {COSTS} --pay visited --alpha 0.3 -o t.json")
+    log = log_of(cp, tier_table(3000, 1)).with_columns(
+        pl.when(pl.col(f"p_{tier}").is_not_null()).then(cost).alias(f"cost_{tier}")
+        for tier, cost in zip(TIERS, (0.0, 0.0, 40.0), strict=True)
+    )
+    save("log.parquet", log)
+    spent = log["cost_large"].sum() / len(log)
+    assert cp("evaluate log.parquet -t t.json -o -").json["measured_cost"] == pytest.approx(spent)
+    cp(f"evaluate log.parquet -t t.json --max-cost {spent * 0.99}", 1)
+
+
+def test_a_reload_does_not_change_the_column_that_audits_are_drawn_by(cp):
+    table = tier_table(300).with_columns(id=pl.int_range(pl.len()))
+    save("old.parquet", table.rename({"id": "task_id"}))
+    save("new.parquet", table)
+    cp("calibrate old.parquet -o t.json")
+    cp("calibrate new.parquet -o new.json")
+    with start_server("--audit", "0.5") as server:
+
+        def is_audited():
+            print('{"task_id": 7, "p_small": 0.5, "p_medium": 0.5}', file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline())["audit"]
+
+        first = is_audited()
+        put_in_force("new.json")
+        assert {is_audited() for _ in range(20)} == {first}
+        assert "audits by 'id', not 'task_id'" in server.communicate()[1]

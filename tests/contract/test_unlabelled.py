@@ -89,3 +89,14 @@ def test_a_long_table_of_tiers_leaves_out_whole_tasks(cp):
     save("some.csv", long_form(table.filter(HAS_LABEL)))
     save("all.csv", long_form(table.with_columns(pl.when(HAS_LABEL).then("^success_.*$"))))
     assert cp("calibrate all.csv --skip-unlabelled").limits == cp("calibrate some.csv").limits
+
+
+def test_overlapping_groups_may_not_be_labelled_at_different_rates(cp):
+    """The rate within each value of `odd` depends on how many of its rows are large."""
+    table = CASES["intervals"].table(4000, seed=1)
+    table = table.with_columns(large=pl.col("prediction") > 10, odd=ROW % 2, third=ROW % 3)
+    save("cal.csv", table.with_columns(pl.when(pl.col("large") | (ROW % 5 == 0)).then("label")))
+    line = "calibrate cal.csv --skip-unlabelled"
+    assert "not a random share" in cp(f"{line} --each large,odd").json["void"]
+    assert "void" not in cp(f"{line} --each large").json
+    assert "void" not in cp(f"{line} --by large --each odd,third").json

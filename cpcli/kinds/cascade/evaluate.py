@@ -78,8 +78,11 @@ def _count_audited(fitted: FittedCascade, batch: TierBatch) -> Counts:
     routes, costs = fitted.routes(batch, scores), fitted.costs_of(batch)
     counts = counting.count_tasks(batch, routes, thresholds, _fixed_cut_off(fitted), costs)
     counts |= baselines.count(batch, scores, thresholds)
-    further = np.nan if costs is None else total_cost(~routes.paid(thresholds.settings.pay), costs)
+    only_for_audit = ~routes.paid(thresholds.settings.pay)
+    further = np.nan if costs is None else total_cost(only_for_audit, costs)
     counts["tasks and cost"] = np.array([batch.size, further])
+    if fitted.has_two_costs:
+        counts["measured cost"] = np.array(total_cost(only_for_audit, fitted.measured_costs(batch)))
     return {_AUDITED + name: value for name, value in counts.items()}
 
 
@@ -114,13 +117,16 @@ def gated(fitted: FittedCascade, evaluation: Evaluation) -> Gated:
         cost = _mean_cost(fitted.thresholds, evaluation.tally) + audit_cost
         prices.append(Figure("mean cost", cost, assumed))
         if (measured := _measured_cost(evaluation)) is not None:
-            prices.append(Figure("mean measured cost", measured + audit_cost))
+            prices.append(Figure("mean measured cost", measured))
     of_rates = assumed if fitted.risk == "cost" else None
     return Gated([evaluation.overall], evaluation.groups, prices=prices, assumed=of_rates)
 
 
 def _measured_cost(evaluation: Evaluation) -> float | None:
+    """With that of the audits, as `mean_cost` is."""
     total = float(evaluation.tally.arrays.get("measured cost", np.nan))
+    if audits := _audits(evaluation):
+        total += float(audits[1].arrays.get("measured cost", np.nan))
     return None if np.isnan(total) else float(f"{total / evaluation.overall.rows:.11g}")
 
 

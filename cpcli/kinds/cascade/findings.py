@@ -155,8 +155,6 @@ def _what_the_table_shows(report: TierReport, unknown: int) -> list[Finding]:
         problem, remedy = ASSUMED_COSTS.split(". ")
         found.append(Finding(f"Every cost here is assumed. {problem}.", remedy))
     given, measured = report.cascade.mean_cost, report.measured_cost
-    if given and report.audits:
-        given -= report.audits.cost or 0
     if given and measured is not None and measured > (1 + _SAME_PRICES) * given:
         problem = (
             f"A task costs {measured:.4g} by the table's cost_ columns, but {given:.4g} at the "

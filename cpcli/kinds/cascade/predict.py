@@ -204,12 +204,15 @@ class FittedCascade(Fitted[TierThresholds, TierBatch]):
         return Losses(self.lookup.cells(batch), rates, price)
 
     def measured_price(self, batch: TierBatch, routes: Routes) -> Floats:
-        """Each task's cost by the table's columns, with the given price for any blank."""
+        return task_costs(routes, self.measured_costs(batch), self.thresholds.settings.pay)
+
+    def measured_costs(self, batch: TierBatch) -> Floats:
+        """The table's `cost_` columns, with the given price for any blank."""
         costs = self.costs_of(batch)
         assert costs is not None
-        if batch.measured_costs is not None:
-            costs = np.where(np.isnan(batch.measured_costs), costs, batch.measured_costs)
-        return task_costs(routes, costs, self.thresholds.settings.pay)
+        if batch.measured_costs is None:
+            return costs
+        return np.where(np.isnan(batch.measured_costs), costs, batch.measured_costs)
 
     def losses_under(self, batch: TierBatch, others: Sequence[Self]) -> Iterator[Losses]:
         scores = self.scores(batch)
@@ -273,7 +276,7 @@ class FittedCascade(Fitted[TierThresholds, TierBatch]):
         whole = audit.with_unaudited(table, column)
         with muted():
             rows = read_new_rows(self, whole, context, "monitor", blank_labels=True)
-        finding = audit.selection(rows, self.thresholds.tiers, self.lookup.cells)
+        finding = audit.selection(rows, self.thresholds.tiers, self.lookup.strata)
         if finding is None:
             return None
         # It is grave wherever the thresholds, or the gated rate, rest on the audited tasks.

@@ -191,11 +191,11 @@ class Auditor:
     def __init__(self, thresholds: TierThresholds, settings: Settings) -> None:
         self._seed = thresholds.settings.seed if settings.seed is None else settings.seed
         self._unit = settings.unit or thresholds.settings.unit
-        self._name = self._unit or settings.id or thresholds.id_column or "id"
-        self._parts = name_list(self._name, "--id") if "," in self._name else [self._name]
+        self.column = self._unit or settings.id or thresholds.id_column or "id"
+        self._parts = name_list(self.column, "--id") if "," in self.column else [self.column]
 
     def is_audited(self, rate: float, task: Mapping[str, Any], position: int) -> bool:
-        columns = [self._name] if field_of(task, self._name, ...) is not ... else self._parts
+        columns = [self.column] if field_of(task, self.column, ...) is not ... else self._parts
         values = [field_of(task, column, None) for column in columns]
         if len(values) > 1 or self._unit:  # a table reads these as names
             texts = list(map(_as_name, values))
@@ -225,8 +225,10 @@ def _as_name(value: Any) -> str:
 
 def check_replacement(old: TierThresholds, new: TierThresholds, settings: Settings) -> None:
     """Refuse thresholds that need more of a gateway than those that it was written for."""
-    if settings.audit is not None and not settings.unit and old.settings.unit != new.settings.unit:
-        raise InputError("They would draw audits by another unit.")
+    if settings.audit is not None:
+        before, after = (Auditor(each, settings).column for each in (old, new))
+        if before.casefold() != after.casefold():
+            raise InputError(f"They would draw audits by {quoted(after)}, not {quoted(before)}.")
     if tiers := [tier for tier in new.tiers if tier not in old.tiers]:
         raise InputError(f"They have the new tier {listed(tiers)}.")
     known = Names([*old.group_columns, *(_p_column(old, tier) for tier in range(len(old.tiers)))])

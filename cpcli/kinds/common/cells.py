@@ -85,9 +85,26 @@ class ThresholdLookup:
         tails = thresholds.rule.tails if isinstance(thresholds.rule, Weighted) else []
         self._quantiles = [WeightedQuantile(tail, thresholds.alpha) for tail in tails]
         self.is_weighted = bool(tails)
+        self._thresholds = thresholds
 
     def cells(self, batch: Batch) -> Ints:
         return group_cells(batch.groups, self.groups, batch.size)
+
+    def strata(self, batch: Batch) -> Ints:
+        """Numbers the parts of a table that the promise allows to be sampled at different rates.
+
+        Those are its groups. But a group of one `--each` column holds several of another, so its
+        rate depends on how those are mixed, and only the groups of `--by` may differ.
+        """
+        cells, thresholds = self.cells(batch), self._thresholds
+        if len(thresholds.settings.each) < 2:
+            return cells
+        crossed, numbers = len(thresholds.crossed_columns), dict[tuple[str, ...], int]()
+        of_groups = [
+            numbers.setdefault(tuple(values[:crossed]), len(numbers))
+            for values in thresholds.values_of_groups
+        ]
+        return np.array([*of_groups, len(numbers)], np.int32)[cells]
 
     def __call__(self, batch: Batch) -> Floats:
         """A row of thresholds for each of the batch's rows, or a single one that serves all."""
