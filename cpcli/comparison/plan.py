@@ -61,8 +61,9 @@ def levels(settings: Settings, default: float) -> tuple[float, list[float]]:
 
 
 def ways(settings: Settings, scores: Sequence[str] = ()) -> list[tuple[Any, Any]]:
-    """The (score, method) pairs to try. `scores` is the default if no flag names either."""
-    if given(settings, "score", "scores", "method", "methods"):
+    """The (score, method) pairs to try. `scores` is the default if no flag names either, nor asks
+    for a cut-off, which only one score has."""
+    if given(settings, "score", "scores", "method", "methods", "sensitivity"):
         scores = settings.scores or ()
     return list(product(scores or (settings.score,), settings.methods or (settings.method,)))
 

@@ -37,6 +37,9 @@ from cpcli.tables.where import as_compared
 
 NEW_THRESHOLDS = "new-thresholds.json"
 _UNKNOWN_FILE = "CALIBRATION_FILE"
+_FOR_PARTS_OF_UNITS = (
+    ". The promise is then for a unit's rows in each class or group, and not for all its rows"
+)
 _MARGIN = 2
 """Group sizes are estimated from the test rows, so each must expect this many times its need."""
 _TIME_NAME = re.compile(r"(^|[\W_])(date|time|timestamp|day|week|month|quarter|year)s?$", re.I)
@@ -98,7 +101,14 @@ class Adviser:
             remedies = []
         for remedy in remedies:
             settings = changed(self._in_force, remedy)
-            if remedy.needs_trial and not self.trial:
+            divides_units = self._divides_units(settings)
+            caveat = _FOR_PARTS_OF_UNITS if divides_units else ""
+            if divides_units and thresholds.settings.whole_unit:
+                why_not = why_not or (
+                    "Thresholds of their own would give up the promise for all rows of a unit at "
+                    "once. A lower --alpha raises the coverage of all of them."
+                )
+            elif remedy.needs_trial and not self.trial:
                 why_not = why_not or "Evaluate with --calibration FILE to try a remedy."
             elif not self._is_accepted(settings):
                 continue
@@ -108,9 +118,10 @@ class Adviser:
                     "more, or merge the small ones."
                 )
             elif not self.trial:
-                return self._recommended(diagnosis, settings, f"{remedy.does}:")
+                return self._recommended(diagnosis, settings, f"{remedy.does}{caveat}:")
             elif (effect := self.trial(settings, diagnosis)) is not None:
-                return self._recommended(diagnosis, settings, f"{remedy.does} (tried: {effect}):")
+                said = f"{remedy.does} (tried: {effect}){caveat}:"
+                return self._recommended(diagnosis, settings, said)
         if diagnosis.is_optional:
             return None
         return Finding(diagnosis.problem, f"{diagnosis.remedy} {why_not}".strip())
@@ -121,6 +132,33 @@ class Adviser:
         return Finding(
             diagnosis.problem, f"{said} {command}", arguments("calibrate", settings), command
         )
+
+    def _divides_units(self, settings: Settings) -> bool:
+        """Whether some unit would have rows in several of the new classes or groups.
+
+        A promise for each part of a unit does not add up to the one for the unit. The exception is
+        a random row's under --each, which is drawn from the whole unit.
+        """
+        old, report = self._in_force, self.report
+        if not (old.unit and report.units and report.units < report.n):
+            return False
+
+        def dividing(flags: Settings) -> set[str]:
+            return {*self._spelled(flags.by), *self._spelled(flags.each if old.whole_unit else ())}
+
+        added, edges = dividing(settings) - dividing(old), settings.bins or {}
+        by_kind = self._spelled(self.fitted.kind.facts.reports_by)  # the class, or the prediction
+        if settings.clustered != old.clustered or added.intersection(by_kind):
+            return True
+        if not added:
+            return False
+        readers = {column: Slicer(column, edges.get(column, ())) for column in added}
+        share = sampling.MOST_ROWS / report.n
+        sums, values, _ = sampling.sample(
+            self.fitted, self.table, self.context, readers, share, report.units
+        )
+        parts = values.select(*added, sums["unit"].alias(" unit")).n_unique()
+        return parts > sums["unit"].n_unique()
 
     def _spelled(self, columns: Sequence[str] | None) -> list[str]:
         return [self.table.find(column) or column for column in columns or ()]

@@ -54,7 +54,8 @@ class Trials:
             old, new = map(subject.value, reports)
             if not _is_better(subject, old, new, WORTH_SAVING if diagnosis.is_optional else 0):
                 return None
-            said.append(_change(subject.name, old, new, subject.is_share, "no longer a finding"))
+            unlisted = "not significant, though it may still be short"
+            said.append(_change(subject.name, old, new, subject.is_share, unlisted))
         if (price := self.before.price) and after.price and price.name == after.price.name:
             said.append(
                 _change(price.name, price.value, after.price.value, price.is_share, "infinite")

@@ -95,3 +95,10 @@ def test_it_reads_every_real_file_and_its_command_runs(cp, data):
         found = cp(f"inspect {path} -o -").json
         assert found["rows"] == len(pl.read_parquet(path))
         cp(found["command"].removeprefix("cp "))
+
+
+def test_its_command_runs_on_a_hub_s_files(cp):
+    files = f"{EXAMPLES}/forecasts.csv --labels-file {EXAMPLES}/admissions.csv"
+    given = f"{files} --join-on target_end_date=date,location"
+    cp(cp(f"inspect {given} -o -").json["command"].removeprefix("cp "))
+    assert load("thresholds.json") == cp(f"calibrate {given}").json

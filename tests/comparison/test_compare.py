@@ -194,3 +194,9 @@ def test_what_cannot_be_compared_is_refused(refused, line, words):
     }
     save(name := line.split()[0], tables[name]())
     refused(f"compare {line}", words)
+
+
+def test_a_sensitivity_needs_no_score(cp):
+    save("t.csv", class_table(400, 2))
+    found = cp("compare t.csv --sensitivity c1=0.9 --alpha 0.1 --repeats 3 -o -").json
+    assert len(found["candidates"]) == 1

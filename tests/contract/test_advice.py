@@ -181,3 +181,24 @@ def test_calibrate_names_a_cheaper_way_only_where_there_is_one(cp):
         "--tiers medium,large"
         in cp("calibrate few.csv --method cascade --costs 2,3,20 -o t.json").out
     )
+
+
+@pytest.mark.parametrize("flags", ["", "--whole-unit"])
+@pytest.mark.parametrize("is_within_units", [False, True])
+def test_a_remedy_does_not_divide_units_in_silence(cp, flags, is_within_units):
+    for name, seed in (("cal", 0), ("test", 1)):
+        row = np.arange(4000)
+        is_hard = (row if is_within_units else row // 4) % 4 == 0
+        label = np.random.default_rng(seed).normal(size=len(row)) * np.where(is_hard, 4, 1)
+        table = {"person": row // 4 + 1000 * seed, "g": np.where(is_hard, "hard", "easy")}
+        save(f"{name}.parquet", table | {"prediction": 0.0 * row, "label": label})
+    if flags and is_within_units:  # one group must be short, so the test rows get harder there
+        harder = pl.when(pl.col("g") == "hard").then(pl.col("label") * 1.5).otherwise("label")
+        save("test.parquet", pl.read_parquet("test.parquet").with_columns(harder))
+    cp(f"calibrate cal.parquet --unit person {flags} -o t.json")
+    findings = cp("evaluate test.parquet -t t.json --by g -o -").json["findings"]
+    [found] = [each for each in findings if "'hard'" in each["problem"]]
+    assert ("g" in (found["flags"] or ())) == (not (flags and is_within_units))
+    assert ("all rows of a unit" in found["remedy"] or "all its rows" in found["remedy"]) == (
+        is_within_units
+    )

@@ -95,7 +95,8 @@ def _twins(table: Table, labels: Table, flags: Settings, recorded: Collection[st
         return [c for c in shared if true_name(c) in recorded or (long and c == "value")]
     named = [name.strip().casefold() for name in (flags.label, *flags.label.split(","))]
     is_stale = {"label", *LABEL_NAMES}.__contains__  # such a column holds no predictions
-    return [c for c in shared if c.casefold() in named and not is_stale(c.casefold())]
+    as_shown = [c for c in shared if true_name(c).casefold() in named]  # by `inspect` and advice
+    return as_shown or [c for c in shared if c.casefold() in named and not is_stale(c.casefold())]
 
 
 def check_matches(table: Table, flags: Settings, ids_repeat: bool) -> None:
