@@ -81,7 +81,8 @@ def test_every_corrected_case_fails_under_the_release(data, tmp_path):
     code, results = releases.install(RELEASE, tmp_path / "release"), tmp_path / "results.xml"
     options = ["-o", f"pythonpath={code} .", "-p", "no:cacheprovider", f"--junitxml={results}"]
     command = [sys.executable, "-P", "-m", "pytest", "-q", "--tb=no", "tests/corrected", *options]
-    subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL)
+    environment = os.environ | {"PYTHONPATH": str(code)}  # for the cases that start a process
+    subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.DEVNULL)
     cases = ElementTree.parse(results).findall(".//testcase")
     assert cases
     assert [case.get("name") for case in cases if case.find("failure") is None] == []
