@@ -94,6 +94,8 @@ def compare(title, repeats, is_new=False, **contenders):
     """
     ours, theirs = {name: [] for name in contenders}, {}
     for number in range(repeats):
+        if "mapie" in contenders:  # untimed, since whatever runs first after MAPIE is slower
+            run(*next(iter(contenders.values())))
         for name, commands in contenders.items():
             turns = [(ours[name], commands)]
             if not is_new and all(command[0] == CPCLI for command in commands):

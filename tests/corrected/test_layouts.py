@@ -271,3 +271,14 @@ def test_an_error_does_not_advise_a_flag_that_was_given(cp):
     said = cp(f"{CALIBRATE} --labels-file more.csv --label answer --probs 'p_*'", code=2).text
     assert "Normalise each row." in said
     assert "--probs" not in said
+
+
+def test_a_predicted_label_is_noticed_among_many_classes(cp, refused):
+    random = np.random.default_rng(0)
+    probs = random.dirichlet(np.full(150, 0.1), 600)
+    table = {f"p_{number}": column for number, column in enumerate(probs.T)}
+    truth = [random.choice(150, p=row) for row in probs]
+    save("t.parquet", table | {"label": probs.argmax(axis=1), "target": truth})
+    refused("calibrate t.parquet", "--label target")
+    save("t.parquet", table | {"label": truth, "target": probs.argmax(axis=1)})
+    cp("calibrate t.parquet")

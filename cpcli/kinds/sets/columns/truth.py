@@ -16,6 +16,7 @@ from cpcli.tables.checking.labels import LabelMatcher
 from cpcli.tables.table import Table
 
 _MANY_ROWS = 100
+_FEW_CLASSES = 32
 _EXPECTED_ERRORS = 5
 """A model whose probabilities expect this many errors makes none in under 1% of samples."""
 
@@ -31,6 +32,9 @@ def check_truth(table: Table, flags: Settings, layout: ClassColumns) -> None:
         return
     if layout.layout == "positive" and not flags.label:
         refuse_predicted_label(table, flags, label, layout)
+    may_be_swapped = bool(flags.classes or layout.positions)
+    if not may_be_swapped and _errs_among_a_few_classes(table, label, layout):
+        return
     decoder = ClassDecoder(table, layout, Extras(blank_labels=True), Rounding("float64"))
     chunk = truth.sample(table, [*decoder.columns, *others])
     try:
@@ -42,7 +46,7 @@ def check_truth(table: Table, flags: Settings, layout: ClassColumns) -> None:
     probs, labels = batch.probs[known], batch.truth[known]
     if not len(labels):
         return
-    if flags.classes or layout.positions:
+    if may_be_swapped:
         is_label = labels[:, None] == np.arange(len(decoder.classes))
         truth.warn_if_swapped(table, decoder.classes, probs, is_label)
     if layout.layout == "positive" and len(labels) >= _MANY_ROWS and np.ptp(labels):
@@ -62,6 +66,26 @@ def check_truth(table: Table, flags: Settings, layout: ClassColumns) -> None:
             raise truth.predicted_labels(table, label, other, sign, len(labels))
     if is_top and len(labels) >= _MANY_ROWS and (1 - top).sum() >= _EXPECTED_ERRORS:
         _warn_of_no_errors(table, label, len(labels))
+
+
+def _errs_among_a_few_classes(table: Table, label: str, layout: ClassColumns) -> bool:
+    """Whether a few columns of a wide table show that some label is not the top class.
+
+    That settles the question without decoding all the columns twice.
+    """
+    is_ensemble = layout.member or layout.members
+    if layout.layout != "columns" or is_ensemble or len(layout.probs) < 4 * _FEW_CLASSES:
+        return False
+    columns = layout.probs[:_FEW_CLASSES]
+    chunk = truth.sample(table, [label, *columns])
+    try:
+        with muted():
+            labels = LabelMatcher(layout.order, {}).read(chunk, label, blanks=True)
+            values = cells.numbers(chunk, columns)
+    except InputError:
+        return False
+    rows = np.flatnonzero((labels >= 0) & (labels < _FEW_CLASSES))
+    return bool((values[rows, labels[rows]] < values[rows].max(axis=1)).any())
 
 
 def _warn_if_confidence(table: Table, layout: ClassColumns, scores: Floats) -> None:
