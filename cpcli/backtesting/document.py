@@ -9,11 +9,11 @@ from cpcli.backtesting.report import excess, margin
 from cpcli.formats.backtest import Backtest, Period, Result, Run
 from cpcli.messages import counted, one_decimal, percent, printable, quoted
 from cpcli.reports.document import (
-    IN_EACH_GROUP,
     NOT_KNOWN,
     Document,
     Grid,
     amount,
+    how_units_count,
     rate,
     shown,
     span,
@@ -103,7 +103,7 @@ def _figures(found: Backtest) -> list[tuple[str, str]]:
     if found.unit:
         said = f"Rates are means over units of {found.unit}."
         if found.whole_unit:
-            said = f"Rates count whole units of {found.unit}, lost if any row is. {IN_EACH_GROUP}"
+            said = how_units_count(found.unit)
         figures.append(("Units", said))
     limits = "This is a measurement of the past, and not a promise about the future."
     return [*figures, ("Limits", limits)]

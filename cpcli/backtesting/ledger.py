@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from cpcli.backtesting.timeline import Timeline
-from cpcli.batches import Batch, Ints
+from cpcli.batches import Batch
 from cpcli.formats.backtest import Part, Period, Run
+from cpcli.kinds.common.overlap import numbered
 from cpcli.kinds.protocol import AnyFitted
 from cpcli.messages import InputError, listed
 from cpcli.stats.evaluation import Evaluation, RowSlice
@@ -83,12 +84,11 @@ class Ledger:
         sizes = np.array([self._sizes[cell] for cell in numbers])
         promises = Promises(first.rates, names, sizes, entries, first.signed)
         if first.partitions:
-            strata, *groups = map(
-                _numbered, zip(*(self._within[name] for name in names), strict=True)
-            )
+            by_column = zip(*(self._within[name] for name in names), strict=True)
+            (_, strata), *groups = map(numbered, by_column)
             columns = zip(first.partitions, groups, strict=True)
             partitions = [Partition(partition.column, *merged) for partition, merged in columns]
-            promises = replace(promises, partitions=partitions, strata=strata[1])
+            promises = replace(promises, partitions=partitions, strata=strata)
         limits = np.array([self._limits[cell] for cell in (*numbers, _UNSEEN)])
         is_uniform = (limits == self._question.alpha).all()
         question = replace(self._question, limits=None if is_uniform else limits)
@@ -140,12 +140,6 @@ def _strata_and_groups(promises: Promises) -> dict[str, Sequence[str]]:
         name: [names[of_cell[cell]] for names, of_cell in merged]
         for cell, name in enumerate(promises.cells)
     }
-
-
-def _numbered(names: Sequence[str]) -> tuple[list[str], Ints]:
-    """The distinct names, and each name's number among them. Unseen groups come last."""
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    return list(numbers), np.array([*map(numbers.get, names), len(numbers)], np.int32)
 
 
 def worst_first(results: Sequence[Any]) -> list[Any]:

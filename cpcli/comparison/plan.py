@@ -61,8 +61,10 @@ def levels(settings: Settings, default: float) -> tuple[float, list[float]]:
 
 
 def ways(settings: Settings, scores: Sequence[str] = ()) -> list[tuple[Any, Any]]:
-    """The (score, method) pairs to try. `scores` is the default if no flag names either, nor asks
-    for a cut-off, which only one score has."""
+    """The (score, method) pairs to try. `scores` is the default if no flag names either.
+
+    `--sensitivity` also rules out that default, since only LAC has a cut-off.
+    """
     if given(settings, "score", "scores", "method", "methods", "sensitivity"):
         scores = settings.scores or ()
     return list(product(scores or (settings.score,), settings.methods or (settings.method,)))

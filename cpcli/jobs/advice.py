@@ -105,8 +105,8 @@ class Adviser:
             caveat = _FOR_PARTS_OF_UNITS if divides_units else ""
             if divides_units and thresholds.settings.whole_unit:
                 why_not = why_not or (
-                    "Thresholds of their own would give up the promise for all rows of a unit at "
-                    "once. A lower --alpha raises the coverage of all of them."
+                    "A threshold for each would give up the promise that all rows of a unit are "
+                    "covered at once. A lower --alpha keeps that promise, and covers more."
                 )
             elif remedy.needs_trial and not self.trial:
                 why_not = why_not or "Evaluate with --calibration FILE to try a remedy."
@@ -136,8 +136,8 @@ class Adviser:
     def _divides_units(self, settings: Settings) -> bool:
         """Whether some unit would have rows in several of the new classes or groups.
 
-        A promise for each part of a unit does not add up to the one for the unit. The exception is
-        a random row's under --each, which is drawn from the whole unit.
+        A promise for each part of a unit does not add up to the one for the unit. Without
+        --whole-unit, --each divides no unit, since calibration draws one row from all of it.
         """
         old, report = self._in_force, self.report
         if not (old.unit and report.units and report.units < report.n):

@@ -8,11 +8,11 @@ from cpcli.messages import counted, printable
 from cpcli.monitor import summary
 from cpcli.monitor.cautions import CHOSEN_LABELS
 from cpcli.reports.document import (
-    IN_EACH_GROUP,
     NOT_KNOWN,
     Document,
     Grid,
     amount,
+    how_units_count,
     rate,
     shown,
     span,
@@ -34,8 +34,7 @@ def describe(history: History, memory: str) -> Document:
         if promised.n
     ]
     if history.whole_unit:
-        counts = f"Rates count whole units of {history.unit}, lost if any row is."
-        figures.append(("Units", f"{counts} {IN_EACH_GROUP}"))
+        figures.append(("Units", how_units_count(history.unit)))
     elif history.unit_violation_rate is not None:
         both = f"{rate(history.unit_violation_rate)} over units of {history.unit}"
         figures.append(("Units", f"{both}; {rate(history.pooled_violation_rate)} pooled over rows"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -72,16 +72,24 @@ def violation_signals(
     partitions = watch.fitted.promises.as_promised
     budget = state.false_alarms * _LABELLED_SHARE / len(partitions)
     for number, (promises, of_cell) in enumerate(partitions):
-        for signal in _in_cells(state, watch, tested, _Cells(promises, of_cell), budget, adapting):
+        cells = _Cells(promises, of_cell, watch)
+        for signal in _in_cells(state, watch, tested, cells, budget, adapting):
             if number == 0 or signal.name not in watch.rates:
                 yield signal
 
 
-class _Cells(NamedTuple):
+@dataclass(frozen=True)
+class _Cells:
     """One item of `Promises.as_promised`."""
 
     promises: Promises
     of_cell: Ints
+    watch: Watch
+
+    @cached_property
+    def reference(self) -> Observed:
+        """The calibration's rows, with their losses in these cells."""
+        return self.watch.in_merged_cells(self.watch.reference, self.of_cell)
 
 
 def _in_cells(
@@ -98,7 +106,7 @@ def _in_cells(
     for rate, name in enumerate(rates):
         counted = np.flatnonzero(rows.counted[:, rate] & (of_row < len(names)))
         # Units weigh differently overall than in a cell, so the overall rate has its own bound.
-        least = _measured(watch, cells, True, rate, risk, tested.partial) if together else 0.0
+        least = _measured(cells, True, rate, risk, tested.partial) if together else 0.0
         slices = [(name, counted, least, level / 2 if apart else level)]
         slices += [
             (f"{name} in {apart[c]}", counted[of_row[counted] == c], 0, level / 2 / len(apart))
@@ -128,17 +136,15 @@ def _cell_bounds(
     rate_bounds = levels if promises.signed else bounds.promised(sizes, levels, risk, graded)
     for cell, rate in np.ndindex(sizes.shape) if state.unit or promises.signed else ():
         in_cell = cells.of_cell[watch.reference.cells] == cell
-        found = _measured(watch, cells, in_cell, rate, risk, tested.partial)
+        found = _measured(cells, in_cell, rate, risk, tested.partial)
         rate_bounds[cell, rate] = max(float(rate_bounds[cell, rate]), found)
     return rate_bounds
 
 
-def _measured(
-    watch: Watch, cells: _Cells, among: Bools | bool, rate: int, risk: float, partial: bool
-) -> float:
-    reference = watch.in_merged_cells(watch.reference, cells.of_cell)
+def _measured(cells: _Cells, among: Bools | bool, rate: int, risk: float, partial: bool) -> float:
+    reference = cells.reference
     counted = reference.counted[:, rate] & among
-    if watch.fitted.promises.signed:
+    if cells.promises.signed:
         return bounds.of_differences(
             reference.losses[counted, rate], _units(reference, counted), risk
         )

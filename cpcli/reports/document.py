@@ -22,7 +22,6 @@ from cpcli.formats.report import (
 from cpcli.messages import one_decimal, percent, printable
 from cpcli.stats.rank import complement
 
-IN_EACH_GROUP = "A unit counts once in each class or group that has a promise of its own."
 NOT_KNOWN = "n/a"
 
 
@@ -188,6 +187,14 @@ def against_target(report: Report, coverage: float) -> str:
         relation = "within noise of" if report.gate.verdicts.get("significant") else "short of"
     said = f"{one_decimal(coverage, target)} {{}}{'' if report.whole_unit else as_mean(report)}"
     return f"{said}, {relation} the {percent(target)} target"
+
+
+def how_units_count(unit: str | None) -> str:
+    """For a monitor's or a backtest's report under `--whole-unit`."""
+    return (
+        f"Rates count whole units of {unit}. A unit is lost if any of its rows is, and counts once "
+        "in each class or group that has a promise of its own."
+    )
 
 
 def whole_units(report: Report) -> str:

@@ -51,6 +51,7 @@ class Promises:
     """With overlapping groups, what each cell would be without them: its class or `--by` group.
     Like `sizes`, it ends with unseen groups."""
     stratum_names: Sequence[str] = ()
+    """The names of the numbers in `strata`."""
 
     def merged(self, partition: Partition) -> Promises:
         """The promises within the cells of one partition."""

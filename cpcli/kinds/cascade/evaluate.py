@@ -123,7 +123,7 @@ def gated(fitted: FittedCascade, evaluation: Evaluation) -> Gated:
 
 
 def _measured_cost(evaluation: Evaluation) -> float | None:
-    """With that of the audits, as `mean_cost` is."""
+    """The mean cost by the table's `cost_` columns. Like `mean_cost`, it includes the audits."""
     total = float(evaluation.tally.arrays.get("measured cost", np.nan))
     if audits := _audits(evaluation):
         total += float(audits[1].arrays.get("measured cost", np.nan))

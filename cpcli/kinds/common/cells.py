@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from cpcli.batches import Batch, Floats, Ints, group_index
 from cpcli.formats.thresholds import LabelShift, Thresholds, Weighted
-from cpcli.kinds.common.overlap import with_overlap
+from cpcli.kinds.common.overlap import numbered, with_overlap
 from cpcli.lazy import pl
 from cpcli.messages import listed, quoted
+from cpcli.names import group_name
 from cpcli.stats.losses import OVERALL, Promises
 from cpcli.weights.quantile import WeightedQuantile, noise_size
 
@@ -91,20 +93,19 @@ class ThresholdLookup:
         return group_cells(batch.groups, self.groups, batch.size)
 
     def strata(self, batch: Batch) -> Ints:
-        """Numbers the parts of a table that the promise allows to be sampled at different rates.
+        """Each row's stratum: a part of the table that may be labelled or audited at its own rate.
 
-        Those are its groups. But a group of one `--each` column holds several of another, so its
-        rate depends on how those are mixed, and only the groups of `--by` may differ.
+        Usually that is the row's group. With several `--each` columns, a group of one holds rows of
+        several groups of another, and its rate depends on their mix. A stratum is then a `--by`
+        group, or the whole table.
         """
-        cells, thresholds = self.cells(batch), self._thresholds
-        if len(thresholds.settings.each) < 2:
-            return cells
-        crossed, numbers = len(thresholds.crossed_columns), dict[tuple[str, ...], int]()
-        of_groups = [
-            numbers.setdefault(tuple(values[:crossed]), len(numbers))
-            for values in thresholds.values_of_groups
-        ]
-        return np.array([*of_groups, len(numbers)], np.int32)[cells]
+        cells = self.cells(batch)
+        return cells if len(self._thresholds.settings.each) < 2 else self._stratum_of_group[cells]
+
+    @cached_property
+    def _stratum_of_group(self) -> Ints:
+        crossed, groups = len(self._thresholds.crossed_columns), self._thresholds.values_of_groups
+        return numbered([group_name(values[:crossed]) for values in groups])[1]
 
     def __call__(self, batch: Batch) -> Floats:
         """A row of thresholds for each of the batch's rows, or a single one that serves all."""

@@ -24,6 +24,12 @@ from cpcli.stats.quantile import cell_sizes, conformal_quantiles
 from cpcli.stats.quantile_regression import combination_thresholds
 
 
+def numbered(names: Sequence[str]) -> tuple[list[str], Ints]:
+    """The distinct names, and each name's number among them. A last number is for unseen groups."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    return list(numbers), np.array([*map(numbers.get, names), len(numbers)], np.int32)
+
+
 def with_overlap(
     promises: Promises, thresholds: Thresholds, in_group: Sequence[str] = ("",)
 ) -> Promises:
@@ -34,9 +40,9 @@ def with_overlap(
     within = [f"group {group_name(each[:crossed])}" if crossed else "" for each in values]
 
     def merged(names_of_groups: Sequence[str]) -> tuple[list[str], Ints]:
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(names_of_groups))}
-        first = np.array([numbers[name] for name in names_of_groups]) * len(in_group)
-        names = [", ".join(filter(None, (group, cell))) for group in numbers for cell in in_group]
+        distinct, of_group = numbered(names_of_groups)
+        first = of_group[:-1] * len(in_group)
+        names = [", ".join(filter(None, (group, cell))) for group in distinct for cell in in_group]
         of_cell = np.append(first[:, None] + np.arange(len(in_group)), len(names))
         return names, of_cell.astype(np.int32)
 
@@ -108,11 +114,11 @@ def _by_regression(promises: Promises, rows: pl.DataFrame, levels: Sequence[floa
         cells = np.flatnonzero(promises.strata[:-1] == stratum)
         if not len(cells):  # rows of unseen groups
             continue
-        groups, numbered = [], 0
+        groups, so_far = [], 0
         for partition in promises.partitions:
             found, numbers = np.unique(partition.of_cell[cells], return_inverse=True)
-            groups.append(numbers + numbered)
-            numbered += len(found)
+            groups.append(numbers + so_far)
+            so_far += len(found)
         combination = np.searchsorted(cells, its_rows["cell"].to_numpy())
         scores = its_rows.select("score", combination=combination)
         values[cells] = combination_thresholds(scores, np.column_stack(groups), levels[cells[0]])
